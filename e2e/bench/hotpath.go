@@ -121,6 +121,7 @@ func (r *replay) Receive(ctx context.Context) (*source.Batch, error) {
 			batch.Messages = append(batch.Messages, source.Message{
 				Stamp: marks.Stamp{Position: marks.At(1, int64(r.next/replayBatch), int32(r.next%replayBatch))},
 				Topic: "persistent://public/default/events", SchemaVersion: r.version, Payload: r.in.payload(r.next),
+				More: (r.next+1)%replayBatch != 0,
 			})
 		}
 		return batch, nil
@@ -133,7 +134,13 @@ func (r *replay) Schema(context.Context, string, []byte) (*source.Schema, error)
 	return r.in.schema, nil
 }
 
+func (*replay) Verify(_ context.Context, _ string, _ marks.Position, spans []source.Span) (source.Coverage, error) {
+	return source.Coverage{Through: spans[len(spans)-1].End()}, nil
+}
+
 func (*replay) Ack(string, marks.Position) {}
+func (*replay) Pause(string)               {}
+func (*replay) Redeliver(string)           {}
 
 func (b *bench) throughEngine(in *packed, dir string) (*catalog.Table, error) {
 	text := fmt.Sprintf(`{inputs: [events], configs: {catalog: {uri: "sqlite:///%s/catalog.db", warehouse: "%[1]s/warehouse"}, tables: [{name: db.events}]}}`, dir)

@@ -61,10 +61,15 @@ func (p *Pulsar) Call(ctx context.Context, method, path string, in, out any) err
 	return json.Unmarshal(body, out)
 }
 
-// TopicPath is the admin path of a topic in public/default.
-func TopicPath(topic string) string { return "v2/persistent/public/default/" + topic }
+// TopicPath is the admin path of a topic. A short name is in public/default.
+func TopicPath(topic string) string {
+	if rest, full := strings.CutPrefix(topic, "persistent://"); full {
+		return "v2/persistent/" + rest
+	}
+	return "v2/persistent/public/default/" + topic
+}
 
-// CreateTopic makes a topic in public/default, which is not partitioned if partitions is 0.
+// CreateTopic makes a topic, which is not partitioned if partitions is 0.
 func (p *Pulsar) CreateTopic(ctx context.Context, topic string, partitions int) error {
 	if partitions == 0 {
 		return p.Call(ctx, http.MethodPut, TopicPath(topic), nil, nil)

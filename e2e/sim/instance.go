@@ -192,6 +192,7 @@ func (i *instance) deliver(index, most int) {
 }
 
 func (i *instance) take(s *stream, m *message) {
+	s.Verified(m.Position) // this broker starts every delivery at the cursor
 	switch s.Arrive(m.Position) {
 	case ledger.Doubt:
 		for _, l := range s.lanes {
@@ -210,7 +211,7 @@ func (i *instance) take(s *stream, m *message) {
 				}
 			}
 		}
-		s.Taken(m.Stamp)
+		s.Taken(m.Stamp, false)
 	}
 }
 
@@ -251,7 +252,7 @@ func (i *instance) advance() {
 			p := t.parked[0]
 			p.lane.account.Resume(p.floor)
 			done := i.offer(p.lane, p.message, p.arrived)
-			if p.lane.account.Pause(p.Position, done); done {
+			if p.lane.account.Pause(done); done {
 				t.parked = t.parked[1:]
 			}
 		}

@@ -36,6 +36,30 @@ func (p Position) After(q Position) bool { return p.Compare(q) > 0 }
 // EntryStart returns the position of the first message in p's producer batch.
 func (p Position) EntryStart() Position { return Position{p.Ledger, p.Entry, 0} }
 
+// NextEntry returns the entry that would follow p's in its ledger. For None it is None, which as a start means the earliest.
+func (p Position) NextEntry() Position {
+	if p == None {
+		return None
+	}
+	return Position{p.Ledger, p.Entry + 1, 0}
+}
+
+// Earlier returns the first of two positions.
+func Earlier(p, q Position) Position {
+	if p.After(q) {
+		return q
+	}
+	return p
+}
+
+// Later returns the last of two positions.
+func Later(p, q Position) Position {
+	if p.After(q) {
+		return p
+	}
+	return q
+}
+
 // String gives "ledger:entry:batch", or "none".
 func (p Position) String() string {
 	if p == None {

@@ -3,12 +3,14 @@ package backfill
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"pulsar-iceberg/internal/config"
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/engine"
+	"pulsar-iceberg/sink/source"
 )
 
 func (r *run) land(ctx context.Context) error {
@@ -68,7 +70,7 @@ func (r *run) open(ctx context.Context, p *partition) (done bool, err error) {
 	return false, err
 }
 
-func (r *run) consume(ctx context.Context, file *config.File, left map[string]*partition) error {
+func (r *run) consume(ctx context.Context, file *config.File, partitions map[string]*partition) error {
 	all, leave, err := r.Subscribe(file)
 	if err != nil {
 		return err
@@ -83,13 +85,22 @@ func (r *run) consume(ctx context.Context, file *config.File, left map[string]*p
 		case <-stopping.Done():
 		}
 	}()
-	span := newSieve(all, left, r.wants, stop)
 	o := r.Engine
-	o.Config, o.Source, o.Stop = file, span, stopping.Done()
+	o.Config, o.Source, o.Stop = file, all, stopping.Done()
+	o.Wanted = func(m *source.Message) bool { return r.wants(partitions[m.Topic], m.Stamp) }
+	unfinished := maps.Clone(partitions)
+	o.Reached = func(topic string, taken marks.Position) {
+		if !partitions[topic].last.After(taken) {
+			delete(unfinished, topic)
+		}
+		if len(unfinished) == 0 {
+			stop()
+		}
+	}
 	if err := engine.Run(ctx, o); err != nil {
 		return err
 	}
-	if !span.taken.Load() {
+	if len(unfinished) > 0 {
 		return ErrStopped
 	}
 	return nil
@@ -97,6 +108,6 @@ func (r *run) consume(ctx context.Context, file *config.File, left map[string]*p
 
 // wants is the survey's judgement again, from the same holdings.
 func (r *run) wants(p *partition, m marks.Stamp) bool {
-	return r.Covers(m.PublishTime) && !m.Position.After(p.last) &&
+	return r.Covers(m.PublishTime) && !p.first.After(m.Position) && !m.Position.After(p.last) &&
 		(r.Overlap != SkipHeld || !slices.ContainsFunc(p.targets, func(t target) bool { return t.holding(m, r.result.Subscription) != nil }))
 }

@@ -122,6 +122,14 @@ func (c *consumer) Receive(ctx context.Context) (*source.Batch, error) {
 	return &source.Batch{Messages: c.messages[c.next-1 : c.next], Details: func(int) source.Details { return source.Details{} }, Release: func() {}}, nil
 }
 
+// Verify finds no hole, since this consumer starts at the cursor and leaves nothing out.
+func (*consumer) Verify(_ context.Context, _ string, _ marks.Position, spans []source.Span) (source.Coverage, error) {
+	return source.Coverage{Through: spans[len(spans)-1].End(), Cursor: marks.None}, nil
+}
+
+func (*consumer) Pause(string)     {}
+func (*consumer) Redeliver(string) {}
+
 func (c *consumer) Ack(_ string, through marks.Position) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

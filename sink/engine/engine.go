@@ -19,6 +19,7 @@ import (
 	"pulsar-iceberg/internal/commit"
 	"pulsar-iceberg/internal/config"
 	"pulsar-iceberg/internal/fault"
+	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/buffer"
 	"pulsar-iceberg/sink/fit"
 	"pulsar-iceberg/sink/gaps"
@@ -49,6 +50,10 @@ type Options struct {
 	Loaded chan<- struct{}
 	// FindGaps says that the source leaves no message out on purpose, so that any which it does is worth an error in the log.
 	FindGaps bool
+	// Wanted, unless it is nil, picks the messages that go to the tables. The others are acked like any that were skipped.
+	Wanted func(m *source.Message) bool
+	// Reached, unless it is nil, is told from time to time of the last message that a topic partition has taken.
+	Reached func(topic string, taken marks.Position)
 	// Amend, unless it is nil, may add properties, and keys of the summary, to each attempt at a commit of rows.
 	// t is the table that the attempt builds on, which has passed rule 9. Calls for different tables run at once.
 	Amend func(t *catalog.Table, change *commit.Change) error
@@ -56,6 +61,8 @@ type Options struct {
 
 type engine struct {
 	Options
+	// ctx ends with the run.
+	ctx       context.Context
 	log       *slog.Logger
 	watcher   Watcher
 	run       string
@@ -74,10 +81,14 @@ type engine struct {
 	// staging are the tables whose stages hold rows, and warm those whose stages did most lately.
 	staging, warm []*table
 	streams       map[string]*stream
-	// batch is the one in hand, next its first message not taken, and staged the bytes decoded since the last flush.
-	batch        *source.Batch
-	next, staged int
-	arrived      time.Time
+	// inHand is what is left of the newest batch, and staged the bytes decoded since the last flush.
+	inHand stretch
+	staged int
+	// taking is when the message in hand arrived.
+	taking time.Time
+	// holding are the streams that wait, or have held messages, and heldBytes the memory of those messages.
+	holding   []*stream
+	heldBytes int64
 	// item and targets are those of the message in hand.
 	item    fit.Item
 	targets []route.Target
@@ -108,7 +119,7 @@ func Run(caller context.Context, o Options) error {
 	}
 	ctx, cancel := context.WithCancel(caller)
 	e := &engine{
-		Options: o, log: o.Waiter.Log, watcher: cmp.Or[Watcher](o.Stats.Watcher, unwatched{}), run: uuid.NewString(),
+		Options: o, ctx: ctx, log: o.Waiter.Log, watcher: cmp.Or[Watcher](o.Stats.Watcher, unwatched{}), run: uuid.NewString(),
 		registry: schemas, entries: route.Entries(c.Tables), guard: route.NewGuard(c), rejectsEntry: route.NewEntry(rejects.Entry(c.Rejects)),
 		committer: commit.Committer{Catalog: o.Catalog, Waiter: o.Waiter, Slots: make(chan struct{}, callsAtOnce)},
 		pool:      buffer.NewPool(ctx, o.BufferBytes, o.Waiter),
@@ -180,22 +191,38 @@ func (e *engine) take(ctx, taking context.Context) error {
 			close(e.Loaded)
 			e.Loaded = nil
 		}
-		switch e.advance(ctx, false); {
+		e.advance(ctx, false)
+		switch {
 		case err != nil:
 		case more:
 			err = e.poll(taking)
 		case e.pool.Spent():
-			err = e.step(taking, nil)
-		case e.batch == nil:
-			err = e.step(taking, batches)
-		}
-		if err == nil && !more && e.batch != nil && !e.pool.Spent() {
-			err = e.takeSome(taking)
+			err = e.step(taking, nil, time.Time{})
+		default:
+			err = e.takeNext(taking, batches)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// takeNext takes some of the messages that are at hand, the held ones first. With none, it waits for an event.
+func (e *engine) takeNext(ctx context.Context, batches <-chan *source.Batch) error {
+	s, next := e.resumable()
+	if s != nil {
+		if err := e.resume(s); err != nil {
+			return err
+		}
+		return e.poll(ctx)
+	}
+	if e.inHand.delivery == nil {
+		err := e.step(ctx, batches, next)
+		if err != nil || e.inHand.delivery == nil {
+			return err
+		}
+	}
+	return e.takeInHand()
 }
 
 // finish commits and acks all that has been taken.
@@ -207,7 +234,7 @@ func (e *engine) finish(ctx context.Context) (halts error) {
 		case more:
 			err = e.poll(ctx)
 		case e.ledger.Uncommitted() || e.waiting():
-			err = e.step(ctx, nil)
+			err = e.step(ctx, nil, time.Time{})
 		default:
 			return halts
 		}
@@ -255,18 +282,23 @@ func (e *engine) poll(ctx context.Context) error {
 	}
 }
 
-// step waits for one event, and handles it.
-func (e *engine) step(ctx context.Context, batches <-chan *source.Batch) error {
+// step waits for one event, and handles it. It ends by until, unless that is zero.
+func (e *engine) step(ctx context.Context, batches <-chan *source.Batch, until time.Time) error {
 	var freed <-chan struct{}
 	if batches == nil {
 		freed = e.pool.Freed
 	}
+	deadline := earlier(earlier(until, e.makeRoom()), e.ledger.NextDeadline())
+	if e.holdIsFull() {
+		batches = nil
+	}
 	e.Stats.Busy.Set(time.Time{})
 	defer func() { e.Stats.Busy.Set(time.Now()) }()
 	select {
-	case e.batch = <-batches:
-		if e.arrived = time.Now(); e.Stats.Oldest.Age() == 0 {
-			e.Stats.Oldest.Set(e.arrived) // its first message may have to wait for its schema
+	case b := <-batches:
+		e.inHand = stretch{&delivery{Batch: b, arrived: time.Now(), users: 1}, 0, len(b.Messages)}
+		if e.Stats.Oldest.Age() == 0 {
+			e.Stats.Oldest.Set(e.inHand.arrived)
 		}
 	case apply := <-e.reports:
 		return apply()
@@ -275,7 +307,7 @@ func (e *engine) step(ctx context.Context, batches <-chan *source.Batch) error {
 	case <-e.Flush:
 		e.ledger.Hurry()
 	case <-freed:
-	case <-time.After(time.Until(e.ledger.NextDeadline())):
+	case <-time.After(time.Until(deadline)):
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
@@ -23,6 +24,12 @@ type stream struct {
 	refusal *fault.Reject
 	settled bool
 	schemas registry.Cache
+
+	hold
+	// listed is set while it is among the engine's holding streams.
+	listed bool
+	// verifiedAt is when the broker last answered a question about holes.
+	verifiedAt time.Time
 }
 
 // lane is one stream's way into one table.
@@ -48,29 +55,65 @@ func (e *engine) stream(topic string) *stream {
 // stagesAreFull reports whether rows must move to their buffers, where they count against the budget.
 func (e *engine) stagesAreFull() bool { return int64(e.staged) >= min(1<<20, e.BufferBytes/16) }
 
-// takeSome goes on with the batch in hand.
-func (e *engine) takeSome(ctx context.Context) (err error) {
-	b, first := e.batch, e.next
-	var s *stream
-	var bytes int64
-	for ; err == nil && e.next < len(b.Messages) && !e.stagesAreFull(); e.next++ {
-		e.item.Envelope = b.Envelope(e.next)
-		m := e.item.Message
-		bytes += int64(len(m.Payload))
-		if s == nil || s.Topic != m.Topic {
-			s = e.stream(m.Topic)
+// takeInHand goes on with the newest batch.
+func (e *engine) takeInHand() (err error) {
+	for h := &e.inHand; err == nil && h.next < h.end && !e.stagesAreFull(); {
+		s := e.stream(h.Messages[h.next].Topic)
+		waits := s.isHolding()
+		if !waits {
+			waits, err = e.takeRun(h, s)
 		}
-		err = inMessage(m, e.takeMessage(ctx, s, &e.item))
+		if waits {
+			e.holdBack(s, h)
+		}
 	}
+	e.flushIfFull()
+	if e.inHand.next == e.inHand.end {
+		e.release(e.inHand.delivery)
+		e.inHand = stretch{}
+	}
+	return err
+}
+
+func (e *engine) flushIfFull() {
 	if e.stagesAreFull() {
 		e.flushStages()
 	}
-	e.Stats.ReceivedBytes.Add(bytes)
-	if e.Stats.Received.Add(int64(e.next - first)); e.next == len(b.Messages) {
-		b.Release()
-		e.batch, e.next, e.item = nil, 0, fit.Item{}
+}
+
+// takeRun takes a stream's messages from the front of a stretch, until it has to wait or the stages are full.
+// It reports whether the stream's next message is to wait.
+func (e *engine) takeRun(from *stretch, s *stream) (waits bool, err error) {
+	var count, bytes int64
+	e.taking = from.arrived
+	for err == nil && from.next < from.end && !e.stagesAreFull() {
+		m := &from.Messages[from.next]
+		if m.Topic != s.Topic {
+			break
+		}
+		e.item.Envelope = from.Envelope(from.next)
+		done := false
+		if s.calls == 0 {
+			done, err = e.takeMessage(e.ctx, s, &e.item)
+			err = inMessage(m, err)
+		}
+		if !done {
+			waits = true
+			break
+		}
+		from.next++
+		if e.Wanted == nil || e.Wanted(m) {
+			count++
+			bytes += int64(len(m.Payload))
+		}
 	}
-	return err
+	e.item = fit.Item{}
+	e.Stats.ReceivedBytes.Add(bytes)
+	e.Stats.Received.Add(count)
+	if e.Reached != nil {
+		e.Reached(s.Topic, s.Mark().Position)
+	}
+	return waits, err
 }
 
 func inMessage(m *source.Message, err error) error {
@@ -80,14 +123,30 @@ func inMessage(m *source.Message, err error) error {
 	return fmt.Errorf("message %s of %s: %w", m.Position, m.Topic, err)
 }
 
-func (e *engine) takeMessage(ctx context.Context, s *stream, item *fit.Item) error {
-	if verdict := s.Arrive(item.Position); verdict != ledger.Take {
+// takeMessage reports whether it is done with the message. If not, the stream waits, and the message is to come again.
+func (e *engine) takeMessage(ctx context.Context, s *stream, item *fit.Item) (done bool, _ error) {
+	switch s.Arrive(item.Position) {
+	case ledger.Verify:
+		e.verify(s)
+		return false, nil
+	case ledger.Doubt:
 		e.Stats.Duplicates.Add(1)
-		if verdict == ledger.Doubt {
-			return e.checkRedelivery(ctx, s)
-		}
-		return nil
+		return true, e.checkRedelivery(ctx, s)
+	case ledger.Drop:
+		e.Stats.Duplicates.Add(1)
+		return true, nil
 	}
+	if e.Wanted == nil || e.Wanted(item.Message) {
+		if err := e.distribute(ctx, s, item); err != nil {
+			return true, err
+		}
+	}
+	s.Taken(item.Stamp, item.More)
+	return true, nil
+}
+
+// distribute offers a message to each of its tables.
+func (e *engine) distribute(ctx context.Context, s *stream, item *fit.Item) error {
 	if err := e.route(ctx, s, &item.Envelope); err != nil {
 		return err
 	}
@@ -108,7 +167,6 @@ func (e *engine) takeMessage(ctx context.Context, s *stream, item *fit.Item) err
 			h.need = need
 		}
 	}
-	s.Taken(item.Stamp)
 	return nil
 }
 

@@ -108,7 +108,7 @@ func TestBrokerOutageIsNoReasonToReject(t *testing.T) {
 	r.broker.SetDown(true)
 	r.send(3)
 	i := r.start(plain)
-	i.logged("waiting for the broker's schemas")
+	i.logged("waiting for the broker")
 	r.broker.SetDown(false)
 	i.drain()
 	r.EachOnce(table, 3)

@@ -43,7 +43,7 @@ func (e *engine) park(l *lane, item *fit.Item) {
 	p.Entry, p.lane, p.floor = item.Entry, l, l.account.Park()
 	p.Envelope, p.bytes = item.CopyTo(&p.message, carve(&l.spare.bytes, len(item.SchemaVersion)+len(item.Payload), 32<<10))
 	if l.parked = append(l.parked, p); len(l.parked) == 1 {
-		l.parkedSince = e.arrived
+		l.parkedSince = e.taking
 	}
 	e.staged += p.bytes
 	e.pool.Charge(int64(p.bytes))
@@ -81,7 +81,8 @@ func (e *engine) offerParked(ctx context.Context, t *table) (err error) {
 		p.lane.account.Resume(p.floor)
 		t.need, err = e.offer(ctx, p.lane, &p.Item, ahead)
 		done := t.need == nil && err == nil
-		if p.lane.account.Pause(p.Position, done); !done {
+		p.lane.account.Pause(done)
+		if !done {
 			return inMessage(p.Message, err)
 		}
 		e.pool.Charge(-int64(p.bytes))

@@ -86,8 +86,15 @@ func earlier(a, b time.Time) time.Time {
 // publish brings the gauges up to date.
 func (e *engine) publish() {
 	oldest := e.ledger.Oldest()
-	if e.batch != nil {
-		oldest = earlier(oldest, e.arrived)
+	if e.inHand.delivery != nil {
+		oldest = earlier(oldest, e.inHand.arrived)
+	}
+	for _, s := range e.holding {
+		if len(s.held) > 0 {
+			oldest = earlier(oldest, s.held[0].arrived)
+		} else if s.paused {
+			oldest = earlier(oldest, s.since)
+		}
 	}
 	for _, t := range e.tables {
 		if len(t.parked) > 0 {

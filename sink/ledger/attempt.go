@@ -73,7 +73,7 @@ func (p *Parcel) Attempt(v View) (*Attempt, error) {
 	cuts := map[*claim]uint32{}
 	for _, c := range p.claims {
 		found := v.Marks.Position(c.key)
-		if found.After(c.floor) {
+		if !c.first.After(found) {
 			cuts[c] = c.firstAbove(found)
 			if mark := v.Marks.Marks[c.key]; mark.Stamp != c.last && c.dropsUnder(found) {
 				a.Doubts = append(a.Doubts, mark)

@@ -46,7 +46,11 @@ func (l *Ledger) Rejects() *Table { return l.tables[0] }
 type Stream struct {
 	marks.Key
 	// taken is the highest message that every table has been offered.
-	taken     marks.Stamp
+	taken marks.Stamp
+	// whole is the highest of those that ends its entry. The broker takes acks only for whole entries.
+	whole marks.Position
+	// verified is the entry up to which a jump in the delivery is known to leave nothing out (rule 10).
+	verified  marks.Position
 	delivered marks.Position
 	// doubted is set from when delivery jumps back until rule 8 has been checked.
 	doubted bool
@@ -68,7 +72,7 @@ type Stream struct {
 func (l *Ledger) AddStream(topic string) *Stream {
 	s := &Stream{
 		Key:   marks.Key{Subscription: l.subscription, Topic: topic},
-		taken: marks.Stamp{Position: marks.None}, delivered: marks.None, acked: marks.None,
+		taken: marks.Stamp{Position: marks.None}, whole: marks.None, verified: marks.None, delivered: marks.None, acked: marks.None,
 	}
 	l.streams = append(l.streams, s)
 	l.Rejects().Open(s)
@@ -84,19 +88,26 @@ const (
 	Drop
 	// Doubt is Drop, if rule 8 holds for the mark in doubt. The caller checks that, and then vouches for it.
 	Doubt
+	// Verify is for a message that does not follow what was taken. The caller asks the broker, calls Verified, and offers it again.
+	Verify
 )
 
-// Arrive judges a message against what this run has taken already (rule 4).
+// Arrive judges a message against what this run has taken already (rules 4 and 10).
 // After Take, offer it to each of the stream's tables, and then call Taken.
 func (s *Stream) Arrive(p marks.Position) Verdict {
+	if p.After(s.taken.Position) {
+		if !s.follows(p) {
+			return Verify
+		}
+		s.delivered, s.doubted = p, false
+		return Take
+	}
 	if !p.After(s.delivered) {
 		s.doubted = true
 	}
-	if s.delivered = p; p.After(s.taken.Position) {
-		s.doubted = false
-		return Take
-	}
-	if s.owed = true; s.doubted {
+	s.delivered = p
+	s.owed = true
+	if s.doubted {
 		return Doubt
 	}
 	return Drop
@@ -108,10 +119,15 @@ func (s *Stream) Mark() marks.Mark { return marks.Mark{Key: s.Key, Stamp: s.take
 // Vouch ends a Doubt.
 func (s *Stream) Vouch() { s.doubted = false }
 
-// Taken records that every table has been offered the message, so that an ack may reach it.
-func (s *Stream) Taken(m marks.Stamp) { s.taken = m }
+// Taken records that every table has been offered the message. An ack may reach it unless more of its entry is to come.
+func (s *Stream) Taken(m marks.Stamp, more bool) {
+	s.taken = m
+	if !more {
+		s.whole = m.Position
+	}
+}
 
-// Ack is a cumulative ack to send.
+// Ack is a cumulative ack to send. It covers the whole entry of its position.
 type Ack struct {
 	Topic   string
 	Through marks.Position
@@ -137,7 +153,7 @@ func (l *Ledger) Acks() []Ack {
 
 // settled returns the position up to which nothing waits for a commit.
 func (s *Stream) settled() marks.Position {
-	through := s.taken.Position
+	through := s.whole
 	for _, a := range s.accounts {
 		if a.parked > 0 && through.After(a.held) {
 			through = a.held

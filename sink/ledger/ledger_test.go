@@ -85,6 +85,7 @@ func (i *instance) receive(topic int) {
 	}
 	m, s, a := message{topic, i.next[topic]}, i.streams[topic], i.accounts[topic]
 	stamp := i.log[topic][m.index]
+	s.Verified(stamp.Position) // this broker starts every delivery at the cursor
 	if i.next[topic]++; s.Arrive(stamp.Position) != Take {
 		s.Vouch()
 		return
@@ -96,7 +97,7 @@ func (i *instance) receive(topic int) {
 	default:
 		i.open[i.table][a.Row(stamp, 1)] = m
 	}
-	s.Taken(stamp)
+	s.Taken(stamp, false)
 }
 
 func (i *instance) advance() {

@@ -48,7 +48,7 @@ type claim struct {
 	parcel  *Parcel
 	account *Account
 	key     marks.Key
-	// floor is the message before the first, and so the furthest that an ack may go.
+	// floor ends the last entry before the first message, and so the furthest that an ack may go.
 	floor marks.Position
 	first marks.Position
 	last  marks.Stamp

@@ -136,18 +136,19 @@ func (a *Account) Vouch() { a.vouched = true }
 // Park records that the message in hand will be offered later. It returns the floor to Resume with.
 func (a *Account) Park() marks.Position {
 	if a.parked++; a.parked == 1 {
-		a.held = a.stream.taken.Position
+		a.held = a.stream.whole
 	}
-	return a.stream.taken.Position
+	return a.stream.whole
 }
 
 // Resume comes before the oldest parked message is offered, and Pause after.
 func (a *Account) Resume(floor marks.Position) { a.stream.resumed, a.stream.resuming = floor, true }
 
 // Pause ends a Resume. If the message is done with, its row or its reject now holds the ack back.
-func (a *Account) Pause(p marks.Position, done bool) {
-	if a.stream.resuming = false; done {
-		a.parked, a.held = a.parked-1, p
+func (a *Account) Pause(done bool) {
+	a.held, a.stream.resuming = a.stream.resumed, false
+	if done {
+		a.parked--
 	}
 }
 
@@ -188,7 +189,7 @@ func (a *Account) claim(m marks.Stamp, size int) *claim {
 			t.opened++
 			t.open = &Parcel{Table: t, opened: t.ledger.now()}
 		}
-		a.open = &claim{parcel: t.open, account: a, key: a.stream.Key, floor: a.stream.taken.Position, first: m.Position}
+		a.open = &claim{parcel: t.open, account: a, key: a.stream.Key, floor: a.stream.whole, first: m.Position}
 		t.open.claims = append(t.open.claims, a.open)
 	}
 	if s := a.stream; s.resuming && a.open.floor.After(s.resumed) {

@@ -136,7 +136,14 @@ func (o once) Receive(ctx context.Context) (*source.Batch, error) {
 	}
 }
 
+// Verify finds no hole, since a sample is all that there is.
+func (once) Verify(_ context.Context, _ string, _ marks.Position, spans []source.Span) (source.Coverage, error) {
+	return source.Coverage{Through: spans[len(spans)-1].End(), Cursor: marks.None}, nil
+}
+
 func (once) Ack(string, marks.Position) {}
+func (once) Pause(string)               {}
+func (once) Redeliver(string)           {}
 
 // oneSchema is a file's, or nil.
 type oneSchema struct{ schema *source.Schema }

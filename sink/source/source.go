@@ -17,6 +17,8 @@ type Message struct {
 	Payload       []byte
 	// Null is true of a message that has no value, as against an empty one.
 	Null bool
+	// More is true unless the message is the last of its entry.
+	More bool
 }
 
 // Details are the rest of a message. They cost an allocation, so they are read on demand.
@@ -27,11 +29,13 @@ type Details struct {
 	Properties    map[string]string
 }
 
-// Batch is a run of messages, in order within each topic partition. After a
-// reconnect or a reset, a partition starts again from its cursor.
+// Batch is a run of messages. A topic partition's are in order within an entry, and most often between entries too.
+// But a broker may start a delivery anywhere, and go back or leave entries out at any time.
 type Batch struct {
 	Messages []Message
 	Details  func(i int) Details
+	// Bytes is the memory that the batch keeps in use.
+	Bytes int
 	// Release hands the memory back. No part of a message may be used afterwards.
 	Release func()
 }
@@ -66,7 +70,14 @@ type Source interface {
 	Peeker
 	// Receive waits for messages. Its errors end the run.
 	Receive(ctx context.Context) (*Batch, error)
-	// Ack acknowledges a partition up to a position, or as near below it as the
-	// source can. It never blocks, and the ack may be lost.
+	// Verify says how far some entries that were delivered leave nothing out, in this subscription's view of the partition.
+	// The spans are in order, and the search starts after an entry, which may be marks.None.
+	Verify(ctx context.Context, topic string, after marks.Position, spans []Span) (Coverage, error)
+
+	// Ack acknowledges a partition through the entry of a position. It never blocks, and the ack may be lost.
 	Ack(topic string, through marks.Position)
+	// Pause says that a partition's messages are not wanted until Redeliver. It never blocks.
+	Pause(topic string)
+	// Redeliver has a partition's delivery start again at the cursor. It never blocks.
+	Redeliver(topic string)
 }

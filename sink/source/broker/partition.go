@@ -157,3 +157,23 @@ func (p *partition) sendAcks(ctx context.Context) {
 		p.mu.Unlock()
 	}
 }
+
+// Verify implements source.Source.
+func (s *Subscription) Verify(ctx context.Context, topic string, after marks.Position, spans []source.Span) (source.Coverage, error) {
+	cursor, _, err := s.Cursor(ctx, marks.Key{Subscription: s.file.Subscription(), Topic: topic})
+	if err != nil {
+		return source.Coverage{}, err
+	}
+	through, err := source.Walk(ctx, s, topic, marks.Later(after, cursor), spans)
+	return source.Coverage{Through: through, Cursor: cursor}, err
+}
+
+// Pause implements source.Source. The engine drops what comes meanwhile.
+func (*Subscription) Pause(string) {}
+
+// Redeliver implements source.Source, with a new consumer.
+func (s *Subscription) Redeliver(topic string) {
+	if _, f := s.partition(topic).current(); f != nil {
+		f.end()
+	}
+}

@@ -90,6 +90,7 @@ func message(m pulsar.Message) source.Message {
 	return source.Message{
 		Stamp: marks.Stamp{Position: position(m.ID()), PublishTime: m.PublishTime().UnixMilli()},
 		Topic: m.Topic(), SchemaVersion: m.SchemaVersion(), Payload: m.Payload(), Null: m.IsNullValue(),
+		More: m.ID().BatchIdx() >= 0 && m.ID().BatchIdx()+1 < m.ID().BatchSize(),
 	}
 }
 
@@ -215,6 +216,7 @@ func (s *Subscription) Receive(ctx context.Context) (*source.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.Bytes = b.bytes
 	start := 0
 	for i := range b.Messages {
 		m := &b.Messages[i]

@@ -100,6 +100,7 @@ func (f *frame) parse(topics []string) ([]string, error) {
 			return nil, errors.New("a record is cut short")
 		}
 	}
+	f.Bytes = cap(f.body)
 	return topics, nil
 }
 

@@ -26,6 +26,7 @@ type answer struct {
 	Error   string         `json:"error"`
 	Schema  *source.Schema `json:"schema"`
 	Message *marks.Stamp   `json:"message"`
+	Cursor  marks.Position `json:"cursor"`
 }
 
 func (p *Pipe) ask(ctx context.Context, r request) (answer, error) {
@@ -83,4 +84,22 @@ func (p *Pipe) Peek(ctx context.Context, topic string, from marks.Position) (*ma
 	}
 	a, err := p.ask(ctx, r)
 	return a.Message, err
+}
+
+// Verify implements source.Source.
+func (p *Pipe) Verify(ctx context.Context, topic string, after marks.Position, spans []source.Span) (source.Coverage, error) {
+	a, err := p.ask(ctx, request{Kind: "cursor", Topic: topic})
+	if err != nil {
+		return source.Coverage{}, err
+	}
+	through, err := source.Walk(ctx, p, topic, marks.Later(after, a.Cursor), spans)
+	return source.Coverage{Through: through, Cursor: a.Cursor}, err
+}
+
+// Pause implements source.Source. The engine drops what comes meanwhile.
+func (*Pipe) Pause(string) {}
+
+// Redeliver implements source.Source.
+func (p *Pipe) Redeliver(topic string) {
+	go func() { _, _ = p.ask(context.Background(), request{Kind: "redeliver", Topic: topic}) }()
 }

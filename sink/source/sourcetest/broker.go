@@ -26,6 +26,7 @@ type Broker struct {
 	// ledger is where entries go now, and clock their publish time.
 	ledger, clock int64
 	down          bool
+	refused       map[string]bool
 	topics        map[string]*topic
 	schemas       map[string][]source.Schema
 	consumers     map[*Consumer]bool
@@ -41,7 +42,7 @@ type topic struct {
 // NewBroker returns a cluster whose ids start at a ledger, and whose publish times start at a millisecond.
 func NewBroker(ledger, clock int64) *Broker {
 	return &Broker{
-		ledger: ledger, clock: clock, topics: map[string]*topic{}, schemas: map[string][]source.Schema{},
+		ledger: ledger, clock: clock, refused: map[string]bool{}, topics: map[string]*topic{}, schemas: map[string][]source.Schema{},
 		consumers: map[*Consumer]bool{}, changed: make(chan struct{}),
 	}
 }
@@ -77,7 +78,7 @@ func (b *Broker) Publish(partition string, schema *source.Schema, messages ...Ou
 		b.clock++
 		for i, m := range messages {
 			stamp := marks.Stamp{Position: marks.At(b.ledger, int64(len(t.entries)), int32(i)), PublishTime: b.clock}
-			entry.Messages = append(entry.Messages, source.Message{Stamp: stamp, Topic: partition, SchemaVersion: version, Payload: m.Payload, Null: m.Null})
+			entry.Messages = append(entry.Messages, source.Message{Stamp: stamp, Topic: partition, SchemaVersion: version, Payload: m.Payload, Null: m.Null, More: i+1 < len(messages)})
 		}
 		t.entries = append(t.entries, entry)
 	})
@@ -88,6 +89,9 @@ func (b *Broker) SetClock(ms int64) { b.change(func() { b.clock = ms }) }
 
 // SetDown makes look-ups fail, or work again.
 func (b *Broker) SetDown(down bool) { b.change(func() { b.down = down }) }
+
+// Refuse makes the look-ups of one topic fail, or work again.
+func (b *Broker) Refuse(topic string, refused bool) { b.change(func() { b.refused[topic] = refused }) }
 
 // Recreate deletes a topic with its schemas. What follows goes to a new ledger.
 func (b *Broker) Recreate(partition string) {
@@ -161,7 +165,7 @@ var errDown = errors.New("the broker is down")
 func (b *Broker) Schema(_ context.Context, topic string, version []byte) (*source.Schema, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.down {
+	if b.down || b.refused[topic] {
 		return nil, errDown
 	}
 	all := b.schemas[topic]
@@ -179,7 +183,7 @@ func (b *Broker) Schema(_ context.Context, topic string, version []byte) (*sourc
 func (b *Broker) Peek(_ context.Context, partition string, from marks.Position) (*marks.Stamp, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.down {
+	if b.down || b.refused[partition] {
 		return nil, errDown
 	}
 	t := b.topic(partition)

@@ -15,6 +15,7 @@ type Consumer struct {
 	*Broker
 	// next is each partition's next message, once delivery has begun.
 	next      map[string]place
+	paused    map[string]bool
 	allowed   int
 	turn      int
 	loseAcks  bool
@@ -25,7 +26,7 @@ type place struct{ entry, index int }
 
 // Connect returns a consumer that starts at the cursor.
 func (b *Broker) Connect() *Consumer {
-	c := &Consumer{Broker: b, next: map[string]place{}, allowed: math.MaxInt}
+	c := &Consumer{Broker: b, next: map[string]place{}, paused: map[string]bool{}, allowed: math.MaxInt}
 	b.change(func() { b.consumers[c] = true })
 	return c
 }
@@ -73,7 +74,7 @@ func (c *Consumer) take() *source.Batch {
 		if !begun {
 			at = place{t.cursor, 0}
 		}
-		if at.entry == len(t.entries) || c.allowed == 0 {
+		if at.entry == len(t.entries) || c.allowed == 0 || c.paused[name] {
 			continue
 		}
 		entry := t.entries[at.entry]
@@ -82,7 +83,12 @@ func (c *Consumer) take() *source.Batch {
 			c.next[name] = place{at.entry + 1, 0}
 		}
 		c.allowed -= n
+		bytes := 0
+		for _, m := range entry.Messages[at.index : at.index+n] {
+			bytes += len(m.Payload)
+		}
 		return &source.Batch{
+			Bytes:    bytes,
 			Messages: entry.Messages[at.index : at.index+n],
 			Details:  func(i int) source.Details { return entry.Details(at.index + i) },
 			Release:  func() {},
@@ -91,14 +97,44 @@ func (c *Consumer) take() *source.Batch {
 	return nil
 }
 
-// Ack implements source.Source. Like Pulsar, the broker takes an ack from any consumer, and only for whole entries.
+// Ack implements source.Source. Like Pulsar, the broker takes an ack from any consumer, and for whole entries.
 func (c *Consumer) Ack(partition string, through marks.Position) {
 	c.change(func() {
 		c.acksGiven++
 		for t := c.topic(partition); !c.loseAcks && t.cursor < len(t.entries); t.cursor++ {
-			if messages := t.entries[t.cursor].Messages; messages[len(messages)-1].Position.After(through) {
+			if t.entries[t.cursor].Messages[0].Position.After(through) {
 				break
 			}
 		}
 	})
+}
+
+// JumpTo has the delivery of a partition go on at an entry, as Pulsar's does at another consumer's read position.
+func (c *Consumer) JumpTo(partition string, entry int) {
+	c.change(func() { c.next[partition] = place{entry, 0} })
+}
+
+// Pause implements source.Source.
+func (c *Consumer) Pause(partition string) { c.change(func() { c.paused[partition] = true }) }
+
+// IsPaused reports whether a partition is.
+func (c *Consumer) IsPaused(partition string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.paused[partition]
+}
+
+// Redeliver implements source.Source.
+func (c *Consumer) Redeliver(partition string) {
+	c.change(func() {
+		delete(c.paused, partition)
+		delete(c.next, partition)
+	})
+}
+
+// Verify implements source.Source.
+func (c *Consumer) Verify(ctx context.Context, partition string, after marks.Position, spans []source.Span) (source.Coverage, error) {
+	cursor, _, _ := c.Cursor(ctx, marks.Key{Topic: partition})
+	through, err := source.Walk(ctx, c, partition, marks.Later(after, cursor), spans)
+	return source.Coverage{Through: through, Cursor: cursor}, err
 }

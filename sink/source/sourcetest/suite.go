@@ -59,11 +59,12 @@ func texts(from, until int) []Outgoing {
 // Run holds a source to what the engine relies on.
 func Run(t *testing.T, newTopic func(*testing.T) Topic) {
 	for name, test := range map[string]func(*testing.T, Topic, source.Source, func()){
-		"messages come whole and in order":        whole,
-		"an ack within a batch does not pass it":  ackWithinBatch,
-		"a reset cursor can be acked again":       ackAfterReset,
-		"peek finds the entry at or after":        peek,
-		"each schema version has its own meaning": schemas,
+		"messages come whole and in order":            whole,
+		"an ack covers its entry, and no later one":   ackOfEntry,
+		"a hole is found, until the cursor passes it": holes,
+		"a reset cursor can be acked again":           ackAfterReset,
+		"peek finds the entry at or after":            peek,
+		"each schema version has its own meaning":     schemas,
 	} {
 		t.Run(name, func(t *testing.T) {
 			topic := newTopic(t)
@@ -86,20 +87,53 @@ func whole(t *testing.T, topic Topic, s source.Source, _ func()) {
 		require.Equal(t, i == 2, m.Null)
 		require.Empty(t, m.SchemaVersion)
 		require.EqualValues(t, i%3, m.Position.Batch)
+		require.Equal(t, i < 2, m.More)
 		require.True(t, i == 0 || m.Position.After(got[i-1].Position) && m.EventTime == 0)
 	}
 }
 
-func ackWithinBatch(t *testing.T, topic Topic, s source.Source, disconnect func()) {
+func ackOfEntry(t *testing.T, topic Topic, s source.Source, disconnect func()) {
 	topic.Publish(nil, texts(0, 5)...)
 	first := Receive(t, s, 5)
 	topic.Publish(nil, texts(5, 15)...)
 	second := Receive(t, s, 10)
 	s.Ack(topic.Name, first[4].Position)
-	s.Ack(topic.Name, second[3].Position)
 	disconnect()
 	s, _ = topic.Connect()
 	require.Equal(t, second, Receive(t, s, 10))
+}
+
+func holes(t *testing.T, topic Topic, s source.Source, _ func()) {
+	for i := range 5 {
+		topic.Publish(nil, texts(i, i+1)...)
+	}
+	got := Receive(t, s, 5)
+	// covered counts those of some entries that leave nothing out.
+	covered := func(after marks.Position, entries ...int) (n int) {
+		var spans []source.Span
+		for _, i := range entries {
+			spans = source.AddEntry(spans, got[i].Position)
+		}
+		coverage, err := s.Verify(t.Context(), topic.Name, after, spans)
+		require.NoError(t, err)
+		for _, i := range entries {
+			if !got[i].Position.After(coverage.Through) {
+				n++
+			}
+		}
+		return n
+	}
+	require.Equal(t, 5, covered(marks.None, 0, 1, 2, 3, 4))
+	require.Equal(t, 0, covered(marks.None, 1, 2))
+	require.Equal(t, 2, covered(marks.None, 0, 1, 3, 4))
+	require.Equal(t, 0, covered(got[1].Position, 3, 4))
+	require.Equal(t, 2, covered(got[2].Position, 3, 4))
+
+	s.Redeliver(topic.Name)
+	require.Equal(t, got, Receive(t, s, 5))
+	s.Ack(topic.Name, got[4].Position)
+	topic.AwaitDrained()
+	require.Equal(t, 1, covered(got[0].Position, 4))
 }
 
 func ackAfterReset(t *testing.T, topic Topic, s source.Source, _ func()) {

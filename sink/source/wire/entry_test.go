@@ -135,8 +135,8 @@ func TestAnEntryBecomesItsMessages(t *testing.T) {
 	}
 	require.Equal(t, []source.Message{
 		{Stamp: at(0, 0), Topic: "t", SchemaVersion: []byte("v"), Payload: []byte("alone")},
-		{Stamp: at(1, 0), Topic: "t", SchemaVersion: []byte("v"), Payload: []byte("first")},
-		{Stamp: at(1, 1), Topic: "t", SchemaVersion: []byte("v"), Payload: []byte{}},
+		{Stamp: at(1, 0), Topic: "t", SchemaVersion: []byte("v"), Payload: []byte("first"), More: true},
+		{Stamp: at(1, 1), Topic: "t", SchemaVersion: []byte("v"), Payload: []byte{}, More: true},
 		{Stamp: at(1, 2), Topic: "t", SchemaVersion: []byte("v"), Null: true},
 		{Stamp: at(2, 0), Topic: "t", Payload: []byte{}},
 		{Stamp: at(3, 0), Topic: "t", Null: true},

@@ -83,11 +83,15 @@ func (s *Store) splitBatch(to *[]source.Message, like *source.Message, e *Entry)
 		if !gone {
 			messages, origins = append(messages, *like), append(origins, origin{uint32(len(s.entries)), uint32(len(e.payload) - len(rest))})
 			m := &messages[len(messages)-1]
-			if m.Position.Batch, m.Null = int32(i), null; !null {
+			m.Position.Batch, m.Null, m.More = int32(i), null, true
+			if !null {
 				m.Payload = after[:size:size]
 			}
 		}
 		rest = after[size:]
+	}
+	if len(messages) > len(*to) {
+		messages[len(messages)-1].More = false
 	}
 	*to, s.origins = messages, origins
 	return true

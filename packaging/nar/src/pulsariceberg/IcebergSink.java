@@ -49,7 +49,7 @@ public class IcebergSink implements Sink<byte[]> {
         child = Child.start(context.getLogger());
         notice = null;
         outbox = new Outbox(child, receipts);
-        requests = new Requests(context.getPulsarClient(), child, context.getSinkConfig().getSourceSubscriptionName());
+        requests = new Requests(context, child, context.getSinkConfig().getSourceSubscriptionName());
         Child.daemon("frames", this::readFrames);
         child.send('C', JSON.writeValueAsBytes(hello(config)));
         try {

@@ -3,29 +3,35 @@ package pulsariceberg;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
+import java.lang.reflect.Field;
+import java.lang.reflect.Method;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
+import org.apache.pulsar.client.api.Consumer;
 import org.apache.pulsar.client.api.Message;
 import org.apache.pulsar.client.api.MessageId;
 import org.apache.pulsar.client.api.PulsarClient;
 import org.apache.pulsar.client.api.Reader;
 import org.apache.pulsar.common.schema.SchemaInfo;
+import org.apache.pulsar.io.core.SinkContext;
 
 /** Answers the engine's questions with the runtime's own client, so that the engine needs no credentials. */
 final class Requests {
     private static final int TIMEOUT_SECONDS = 30;
 
+    private final SinkContext context;
     private final PulsarClient client;
     private final Child child;
     /** A reader's name starts with this, for brokers that tie such names to roles. */
     private final String subscription;
     private final ExecutorService threads = Executors.newCachedThreadPool();
 
-    Requests(PulsarClient client, Child child, String subscription) {
-        this.client = client;
+    Requests(SinkContext context, Child child, String subscription) {
+        this.context = context;
+        this.client = context.getPulsarClient();
         this.child = child;
         this.subscription = subscription;
     }
@@ -37,10 +43,11 @@ final class Requests {
             try {
                 String topic = request.get("topic").asText();
                 byte[] argument = request.has("argument") ? request.get("argument").binaryValue() : null;
-                if (request.get("kind").asText().equals("schema")) {
-                    schema(topic, argument, answer);
-                } else {
-                    peek(topic, argument == null ? MessageId.earliest : MessageId.fromByteArray(argument), answer);
+                switch (request.get("kind").asText()) {
+                    case "schema" -> schema(topic, argument, answer);
+                    case "cursor" -> answer.put("cursor", cursor(topic).toString());
+                    case "redeliver" -> consumer(topic).redeliverUnacknowledgedMessages();
+                    default -> peek(topic, argument == null ? MessageId.earliest : MessageId.fromByteArray(argument), answer);
                 }
             } catch (Exception | LinkageError e) {
                 answer.put("error", e.toString());
@@ -67,6 +74,22 @@ final class Requests {
                     .put("bytes", info.getSchema())
                     .set("properties", IcebergSink.JSON.valueToTree(info.getProperties()));
         }
+    }
+
+    /** Returns the runtime's consumer of one topic partition. */
+    private Consumer<?> consumer(String topic) throws ReflectiveOperationException {
+        Method find = context.getClass().getDeclaredMethod("getConsumer", String.class, int.class);
+        find.setAccessible(true);
+        return (Consumer<?>) find.invoke(context, topic, 0);
+    }
+
+    private Position cursor(String topic) throws Exception {
+        Consumer<?> consumer = consumer(topic);
+        Object reply = consumer.getClass().getMethod("internalGetLastMessageIdAsync").invoke(consumer);
+        Object answer = ((CompletableFuture<?>) reply).get(TIMEOUT_SECONDS, TimeUnit.SECONDS);
+        Field acked = answer.getClass().getDeclaredField("markDeletePosition");
+        acked.setAccessible(true);
+        return Position.of((MessageId) acked.get(answer));
     }
 
     private void peek(String topic, MessageId from, ObjectNode answer) throws IOException {

@@ -227,7 +227,7 @@ func (i *instance) offer(l *lane, m *message, arrived int) bool {
 		if !i.ok(l.lakeTable, i.sameCluster(l.name, l.account.Mark())) {
 			return false
 		}
-		l.account.Vouch()
+		l.account.Vouch(l.account.Mark())
 	case verdict == ledger.Drop:
 	case m.refusedBy == l.lakeTable:
 		i.reject(l.stream, l.lakeTable, l.account, m)

@@ -115,7 +115,7 @@ func (l *landing) plan(ctx context.Context, t *catalog.Table) (*commit.Change, e
 	}
 	for _, mark := range attempt.Doubts {
 		if !slices.Contains(l.vouched, mark) {
-			if err := l.engine.checkCluster(ctx, t.Name, mark); err != nil {
+			if err := l.engine.checkForCommit(ctx, t.Name, mark); err != nil {
 				return nil, err
 			}
 			l.vouched = append(l.vouched, mark)

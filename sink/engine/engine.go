@@ -117,6 +117,7 @@ func Run(caller context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	schemas.Defer = true
 	ctx, cancel := context.WithCancel(caller)
 	e := &engine{
 		Options: o, ctx: ctx, log: o.Waiter.Log, watcher: cmp.Or[Watcher](o.Stats.Watcher, unwatched{}), run: uuid.NewString(),
@@ -179,14 +180,18 @@ func (e *engine) takeUntilStopped(ctx context.Context) error {
 // take runs the loop until taking ends. Commits belong to ctx, which outlasts it.
 func (e *engine) take(ctx, taking context.Context) error {
 	// While the whole catalog is down, nothing is taken. The other tables are loaded in the background.
-	if err := e.await(taking, e.rejects, e.rejects.Load); err != nil {
+	loaded, err := e.rejects.Load(taking, e.committer)
+	if err != nil {
+		return err
+	}
+	if err := e.observe(e.rejects, loaded); err != nil {
 		return err
 	}
 	e.Stats.Taking.Store(true)
 	defer e.Stats.Taking.Store(false)
 	batches := e.receive(taking)
 	for {
-		more, err := e.unpark(ctx, taking)
+		more, err := e.unpark()
 		if e.Loaded != nil && !slices.ContainsFunc(e.tables, func(t *table) bool { return !t.Loaded() }) {
 			close(e.Loaded)
 			e.Loaded = nil
@@ -228,7 +233,7 @@ func (e *engine) takeNext(ctx context.Context, batches <-chan *source.Batch) err
 // finish commits and acks all that has been taken.
 func (e *engine) finish(ctx context.Context) (halts error) {
 	for {
-		more, err := e.unpark(ctx, ctx)
+		more, err := e.unpark()
 		switch e.advance(ctx, !more); {
 		case err != nil:
 		case more:

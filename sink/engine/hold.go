@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -42,8 +43,11 @@ func (h *hold) isHolding() bool { return h.calls > 0 || len(h.held) > 0 }
 // call asks a server, beside the loop. It returns what the loop is to do with the answer.
 type call func(ctx context.Context) (apply func() error, err error)
 
-// wait makes a call, and holds the stream's messages back until it has been answered.
-func (e *engine) wait(s *stream, ask call) {
+// errWait says that a message cannot go on until a call of its stream's has been answered. It is to be offered again.
+var errWait = errors.New("waiting for a server")
+
+// wait makes a call, and holds the stream's messages back until it has been answered. It returns errWait.
+func (e *engine) wait(s *stream, ask call) error {
 	if s.calls == 0 {
 		s.since = time.Now()
 	}
@@ -52,18 +56,28 @@ func (e *engine) wait(s *stream, ask call) {
 	e.background.Go(func() {
 		apply, err := ask(e.ctx)
 		e.report(e.ctx, func() error {
-			if err != nil {
-				return err
+			if err == nil {
+				err = apply()
 			}
-			s.calls--
-			err := apply()
-			if s.calls == 0 && s.paused {
-				s.paused = false
-				e.Source.Redeliver(s.Topic)
-			}
+			e.answered(s)
 			return err
 		})
 	})
+	return errWait
+}
+
+func (e *engine) answered(s *stream) {
+	s.calls--
+	if s.calls > 0 {
+		return
+	}
+	for _, l := range s.lanes {
+		l.putBack()
+	}
+	if s.paused {
+		s.paused = false
+		e.Source.Redeliver(s.Topic)
+	}
 }
 
 func (e *engine) list(s *stream) {

@@ -1,12 +1,16 @@
 package engine_test
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/engine"
+	"pulsar-iceberg/sink/source"
 	"pulsar-iceberg/sink/source/sourcetest"
 )
 
@@ -84,4 +88,24 @@ func TestAPartitionThatCannotBeVerifiedHoldsBackOnlyItself(t *testing.T) {
 	r.broker.Refuse(topic, false)
 	i.drain()
 	require.Len(t, r.Rows("db.raw", "value"), 8)
+}
+
+func TestAMarkThatCannotBeCheckedHoldsBackOnlyItsTopic(t *testing.T) {
+	r := newRig(t)
+	r.warm(plain).stop()
+	r.broker.ResetCursor()
+	i := r.prepare(eager)
+	i.options.Source = unpeekable{i.consumer}
+	i.start().logged("waiting for the broker")
+
+	r.sendTo(topic+"2", 4)
+	i.await("the other topic's ack", func() bool { return r.broker.Backlog() == 3 })
+	r.EachOnce(table, 7)
+}
+
+// unpeekable delivers, and refuses the reader that rule 8 needs.
+type unpeekable struct{ source.Source }
+
+func (unpeekable) Peek(context.Context, string, marks.Position) (*marks.Stamp, error) {
+	return nil, errors.New("refused")
 }

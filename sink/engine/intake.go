@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -37,6 +38,10 @@ type lane struct {
 	*table
 	stream  *stream
 	account *ledger.Account
+	// handed is the last message that was offered or parked. One that has to wait for another table comes again.
+	handed marks.Position
+	// aside are its parked messages while the stream waits.
+	aside []*parked
 }
 
 // hop is a lane, with the entry that sends a message down it.
@@ -86,19 +91,19 @@ func (e *engine) flushIfFull() {
 func (e *engine) takeRun(from *stretch, s *stream) (waits bool, err error) {
 	var count, bytes int64
 	e.taking = from.arrived
-	for err == nil && from.next < from.end && !e.stagesAreFull() {
+	for from.next < from.end && !e.stagesAreFull() {
 		m := &from.Messages[from.next]
 		if m.Topic != s.Topic {
 			break
 		}
 		e.item.Envelope = from.Envelope(from.next)
-		done := false
+		err = errWait
 		if s.calls == 0 {
-			done, err = e.takeMessage(e.ctx, s, &e.item)
-			err = inMessage(m, err)
+			err = e.takeMessage(s, &e.item)
 		}
-		if !done {
-			waits = true
+		if err != nil {
+			waits = errors.Is(err, errWait)
+			err = inMessage(m, err)
 			break
 		}
 		from.next++
@@ -117,66 +122,105 @@ func (e *engine) takeRun(from *stretch, s *stream) (waits bool, err error) {
 }
 
 func inMessage(m *source.Message, err error) error {
-	if err == nil {
+	if err == nil || errors.Is(err, errWait) {
 		return nil
 	}
 	return fmt.Errorf("message %s of %s: %w", m.Position, m.Topic, err)
 }
 
-// takeMessage reports whether it is done with the message. If not, the stream waits, and the message is to come again.
-func (e *engine) takeMessage(ctx context.Context, s *stream, item *fit.Item) (done bool, _ error) {
+// takeMessage judges a message, and passes it on if it is new.
+func (e *engine) takeMessage(s *stream, item *fit.Item) error {
 	switch s.Arrive(item.Position) {
 	case ledger.Verify:
-		e.verify(s)
-		return false, nil
+		return e.verify(s)
 	case ledger.Doubt:
-		e.Stats.Duplicates.Add(1)
-		return true, e.checkRedelivery(ctx, s)
+		e.checkRedelivery(s)
+		fallthrough
 	case ledger.Drop:
 		e.Stats.Duplicates.Add(1)
-		return true, nil
+		return nil
 	}
 	if e.Wanted == nil || e.Wanted(item.Message) {
-		if err := e.distribute(ctx, s, item); err != nil {
-			return true, err
+		if err := e.distribute(s, item); err != nil {
+			return err
 		}
 	}
 	s.Taken(item.Stamp, item.More)
-	return true, nil
+	return nil
 }
 
-// distribute offers a message to each of its tables.
-func (e *engine) distribute(ctx context.Context, s *stream, item *fit.Item) error {
-	if err := e.route(ctx, s, &item.Envelope); err != nil {
+// distribute offers a message to each of its tables, or parks it for those that are not ready.
+func (e *engine) distribute(s *stream, item *fit.Item) error {
+	if err := e.route(s, &item.Envelope); err != nil {
 		return err
 	}
 	if s.refusal != nil {
-		if err := e.reject(ctx, s, nil, &item.Envelope, s.refusal); err != nil {
-			return err
-		}
-	} else if len(s.current) == 0 {
+		return e.reject(s, nil, &item.Envelope, s.refusal)
+	}
+	if len(s.current) == 0 {
 		e.Stats.Skipped.Add(1)
 	}
 	for _, h := range s.current {
-		if item.Entry = h.entry; len(h.parked) > 0 || !h.Loaded() {
-			e.park(h.lane, item)
-		} else if need, err := e.offer(ctx, h.lane, item, nil); err != nil {
-			return err
-		} else if need != nil {
-			e.park(h.lane, item)
-			h.need = need
+		if h.handed == item.Position {
+			continue
 		}
+		item.Entry = h.entry
+		if err := e.hand(h.lane, item); err != nil {
+			return err
+		}
+		h.handed = item.Position
 	}
 	return nil
 }
 
+func (e *engine) hand(l *lane, item *fit.Item) error {
+	if len(l.parked) > 0 || !l.Loaded() {
+		// Inference looks ahead only as far as it has the schemas.
+		err := e.read(l, item)
+		if err == nil {
+			e.park(l, item)
+		}
+		return err
+	}
+	need, err := e.offer(l, item, nil)
+	if need != nil && err == nil {
+		e.park(l, item)
+		l.need = need
+	}
+	return err
+}
+
+// read finds how a message is to be read for a table.
+func (e *engine) read(l *lane, item *fit.Item) (err error) {
+	item.Reading, err = e.registry.Read(e.ctx, &l.stream.schemas, &item.Entry.Table, &item.Envelope)
+	if err != nil {
+		return e.awaitSchema(l.stream, err)
+	}
+	return nil
+}
+
+// awaitSchema has the stream wait if the registry's error asks for a look-up, and returns any other as it is.
+func (e *engine) awaitSchema(s *stream, err error) error {
+	lookup, deferred := errors.AsType[*registry.Lookup](err)
+	if !deferred {
+		return err
+	}
+	return e.wait(s, func(ctx context.Context) (func() error, error) {
+		keep, err := lookup.Ask(ctx)
+		return func() error {
+			keep()
+			return nil
+		}, err
+	})
+}
+
 // route sets the stream's current lanes, or its refusal.
-func (e *engine) route(ctx context.Context, s *stream, m *source.Envelope) (err error) {
+func (e *engine) route(s *stream, m *source.Envelope) (err error) {
 	if s.settled {
 		return nil
 	}
-	if e.targets, s.refusal, err = e.registry.Route(ctx, &s.schemas, s.plan, e.targets[:0], m); err != nil {
-		return err
+	if e.targets, s.refusal, err = e.registry.Route(e.ctx, &s.schemas, s.plan, e.targets[:0], m); err != nil {
+		return e.awaitSchema(s, err)
 	}
 	if s.current, s.settled = s.current[:0], s.plan.IsFixed(); s.refusal == nil {
 		s.refusal = e.guard.Admit(e.targets)
@@ -185,7 +229,7 @@ func (e *engine) route(ctx context.Context, s *stream, m *source.Envelope) (err 
 		name := e.targets[i].Table
 		if s.lanes[name] == nil {
 			t := e.table(name)
-			s.lanes[name] = &lane{t, s, t.ledger.Open(s.Stream)}
+			s.lanes[name] = &lane{table: t, stream: s, account: t.ledger.Open(s.Stream), handed: marks.None}
 			s.lanes[name].account.Whole = e.FindGaps && s.plan.IsFixed()
 		}
 		s.current = append(s.current, hop{s.lanes[name], e.targets[i].Entry})
@@ -193,42 +237,16 @@ func (e *engine) route(ctx context.Context, s *stream, m *source.Envelope) (err 
 	return nil
 }
 
-// checkRedelivery runs before anything is dropped as already taken: the tables may have been dropped
-// or rolled back since, or the topic may now be another cluster's.
-func (e *engine) checkRedelivery(ctx context.Context, s *stream) error {
-	name := e.rejects.Name
-	for _, l := range s.lanes {
-		if err := e.await(ctx, l.table, l.Load); err != nil {
-			return err
-		}
-		name = l.Name
-	}
-	if err := e.checkCluster(ctx, name, s.Mark()); err != nil {
-		return err
-	}
-	s.Vouch()
-	return nil
-}
-
-func (e *engine) checkCluster(ctx context.Context, table string, mark marks.Mark) error {
-	return e.Waiter.Do(ctx, "the broker", func() error {
-		return ledger.SameCluster(table, mark, func(from marks.Position) (*marks.Stamp, error) { return e.Source.Peek(ctx, mark.Topic, from) })
-	})
-}
-
 // offer makes the message a row or a reject of one table, unless that has it already, or first needs the catalog.
-func (e *engine) offer(ctx context.Context, l *lane, item *fit.Item, ahead func(func(*fit.Item) bool)) (_ fit.Need, err error) {
-	if verdict := l.account.Offer(item.Position); verdict != ledger.Take {
-		if verdict == ledger.Doubt {
-			if err := e.checkCluster(ctx, l.Name, l.account.Mark()); err != nil {
-				return nil, err
-			}
-			l.account.Vouch()
-		}
+func (e *engine) offer(l *lane, item *fit.Item, ahead func(func(*fit.Item) bool)) (fit.Need, error) {
+	switch l.account.Offer(item.Position) {
+	case ledger.Doubt:
+		return nil, e.checkMark(l)
+	case ledger.Drop:
 		e.Stats.Duplicates.Add(1)
 		return nil, nil
 	}
-	if item.Reading, err = e.registry.Read(ctx, &l.stream.schemas, &item.Entry.Table, &item.Envelope); err != nil {
+	if err := e.read(l, item); err != nil {
 		return nil, err
 	}
 	o, err := l.Decode(item, ahead)
@@ -240,9 +258,9 @@ func (e *engine) offer(ctx context.Context, l *lane, item *fit.Item, ahead func(
 		e.Stats.Skipped.Add(1)
 		return nil, nil
 	case o.Reject != nil && item.Entry.IsKeyed():
-		return nil, e.rejectChange(ctx, l, item, o.Reject)
+		return nil, e.rejectChange(l, item, o.Reject)
 	case o.Reject != nil:
-		return nil, e.reject(ctx, l.stream, l, &item.Envelope, o.Reject)
+		return nil, e.reject(l.stream, l, &item.Envelope, o.Reject)
 	}
 	e.keep(l.table, l.account.Row(item.Stamp, len(item.Payload)))
 	e.rejectsInARow = 0

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"pulsar-iceberg/internal/fault"
@@ -50,28 +51,28 @@ func (e *engine) park(l *lane, item *fit.Item) {
 }
 
 // unpark starts the calls that tables need, and offers some of the waiting messages of each table that needs none.
-// It reports whether more could be offered at once. The calls belong to ctx, which outlasts taking.
-func (e *engine) unpark(ctx, taking context.Context) (more bool, err error) {
+// It reports whether more could be offered at once.
+func (e *engine) unpark() (more bool, err error) {
 	for _, t := range e.tables {
 		if len(t.parked) > 0 && !t.calling && t.need == nil && err == nil {
-			if err = e.offerParked(taking, t); fault.IsHalt(err) {
+			if err = e.offerParked(t); fault.IsHalt(err) {
 				t.parked = nil // their acks stay held
 			}
 			more = more || len(t.parked) > 0 && t.need == nil
 		}
 		if t.need != nil && !t.calling {
-			e.startCall(ctx, t)
+			e.startCall(t)
 		}
 	}
 	return more, err
 }
 
-func (e *engine) offerParked(ctx context.Context, t *table) (err error) {
+func (e *engine) offerParked(t *table) (err error) {
 	defer e.flushStages()
 	ahead := func(yield func(*fit.Item) bool) {
 		for _, p := range t.parked[1:] {
 			var failed error // the message's own turn will meet it again
-			if p.Reading, failed = e.registry.Read(ctx, &p.lane.stream.schemas, &p.Entry.Table, &p.Envelope); failed != nil || !yield(&p.Item) {
+			if p.Reading, failed = e.registry.Read(e.ctx, &p.lane.stream.schemas, &p.Entry.Table, &p.Envelope); failed != nil || !yield(&p.Item) {
 				return
 			}
 		}
@@ -79,9 +80,13 @@ func (e *engine) offerParked(ctx context.Context, t *table) (err error) {
 	for e.flushStages(); len(t.parked) > 0 && !e.stagesAreFull(); {
 		p := t.parked[0]
 		p.lane.account.Resume(p.floor)
-		t.need, err = e.offer(ctx, p.lane, &p.Item, ahead)
+		t.need, err = e.offer(p.lane, &p.Item, ahead)
 		done := t.need == nil && err == nil
 		p.lane.account.Pause(done)
+		if errors.Is(err, errWait) {
+			p.lane.setAside()
+			continue
+		}
 		if !done {
 			return inMessage(p.Message, err)
 		}
@@ -93,34 +98,64 @@ func (e *engine) offerParked(ctx context.Context, t *table) (err error) {
 	return nil
 }
 
-// startCall meets a table's need in the background.
-func (e *engine) startCall(ctx context.Context, t *table) {
-	need, load := t.need, t.ledger.BeginLoad()
-	t.calling = true
-	e.background.Go(func() {
+// setAside takes a lane's parked messages out of the table's queue while its stream waits, so that other streams' go on.
+func (l *lane) setAside() {
+	var others []*parked
+	for _, p := range l.parked {
+		if p.lane == l {
+			l.aside = append(l.aside, p)
+		} else {
+			others = append(others, p)
+		}
+	}
+	l.parked = others
+}
+
+func (l *lane) putBack() {
+	l.parked, l.aside = append(l.parked, l.aside...), nil
+}
+
+// meet returns the call that meets a need of a table's, and then observes the table.
+func (e *engine) meet(t *table, need fit.Need) call {
+	load := t.ledger.BeginLoad()
+	return func(ctx context.Context) (func() error, error) {
 		now, err := need(ctx, e.committer)
-		e.report(ctx, func() error {
-			if t.calling, t.need = false, nil; fault.IsHalt(err) {
-				t.parked = nil
-			}
-			if err != nil || load.Overtaken(now != nil) {
-				return err
+		return func() error {
+			if load.Overtaken(now != nil) {
+				return nil
 			}
 			return e.observe(t, now)
+		}, err
+	}
+}
+
+// startCall meets a table's need in the background.
+func (e *engine) startCall(t *table) {
+	ask := e.meet(t, t.need)
+	t.calling = true
+	e.background.Go(func() {
+		apply, err := ask(e.ctx)
+		e.report(e.ctx, func() error {
+			t.calling, t.need = false, nil
+			if fault.IsHalt(err) {
+				t.parked = nil
+			}
+			if err != nil {
+				return err
+			}
+			return apply()
 		})
 	})
 }
 
-// await meets a need in the loop, where no message could go on without it.
-func (e *engine) await(ctx context.Context, t *table, need fit.Need) error {
-	now, err := need(ctx, e.committer)
-	if err != nil {
-		return err
-	}
-	return e.observe(t, now)
-}
-
 // waiting reports whether any message is parked.
 func (e *engine) waiting() bool {
+	for _, s := range e.holding {
+		for _, l := range s.lanes {
+			if len(l.aside) > 0 {
+				return true
+			}
+		}
+	}
 	return slices.ContainsFunc(e.tables, func(t *table) bool { return len(t.parked) > 0 })
 }

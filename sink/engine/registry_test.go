@@ -116,3 +116,22 @@ func TestProtobufFromTheRegistry(t *testing.T) {
 	r.rejectedFor("has the field 12, which its schema lacks", "cannot hold 1970-01-01T00:00:00.000000001Z exactly", "it is not a Protobuf Outer.Event", "names no message")
 	require.Equal(t, "Counts", lake.Eval[string](r.Lake, table, `t.schema().find_field("seq").doc`))
 }
+
+func TestAnOutageOfTheRegistryHoldsBackOnlyTheTopicThatNeedsIt(t *testing.T) {
+	r := newRig(t)
+	registry, settings := r.registry()
+	id := registry.Register("t", confluenttest.Schema{Text: counted.Definition})
+	registry.Status.Store(503)
+	r.sendUnder(id, long(0)+text("waits"))
+	r.sent++
+	i := r.start(settings + eager)
+	i.logged("waiting for the schema registry")
+
+	r.sendTo(topic+"2", 4)
+	i.await("the other topic's ack", func() bool { return r.broker.Backlog() == 1 })
+	require.Len(t, r.Rows(table, "seq"), 4)
+
+	registry.Status.Store(0)
+	i.drain()
+	r.EachOnce(table, 5)
+}

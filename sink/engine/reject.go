@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"time"
 
 	"pulsar-iceberg/internal/fault"
@@ -16,13 +15,12 @@ import (
 const RejectNotice = "rejected a message; the rejects table has the reason, and any others of this minute"
 
 // reject sends a message, whole, to the rejects table. target is nil if it could not be routed.
-func (e *engine) reject(ctx context.Context, s *stream, target *lane, m *source.Envelope, why *fault.Reject) error {
-	e.rejectsInARow++
+func (e *engine) reject(s *stream, target *lane, m *source.Envelope, why *fault.Reject) error {
 	// A reason can quote the payload, so it goes to the table only.
 	const remedy = "Its reason may quote the payload, so it is not shown. Without that setting, the rejects table keeps the message and the reason"
 	if c := e.Config.Configs.Rejects; c.Stop {
 		return fault.Haltf("stopped by rejects.stop: %s. %s", why.Code, remedy)
-	} else if e.rejectsInARow == c.StopAfter {
+	} else if e.rejectsInARow+1 == c.StopAfter {
 		return fault.Haltf("stopped by rejects.stopAfter, at %d rejects in a row: %s. %s", c.StopAfter, why.Code, remedy)
 	}
 	row := rejects.Row{Message: m.Message, Details: *m.Details(), Reject: why, Subscription: s.Subscription, Run: e.run, At: time.Now()}
@@ -30,7 +28,7 @@ func (e *engine) reject(ctx context.Context, s *stream, target *lane, m *source.
 	if target != nil {
 		row.Target, account = target.Name, target.account
 	}
-	again, err := e.decodeReject(ctx, row.Encode())
+	again, err := e.decodeReject(s, row.Encode())
 	if err != nil {
 		return err
 	}
@@ -38,6 +36,7 @@ func (e *engine) reject(ctx context.Context, s *stream, target *lane, m *source.
 		return fault.Haltf("the rejects table %s cannot hold the message (%w): set rejects.table to a new table", e.rejects.Name, again)
 	}
 	e.keep(e.rejects, s.Reject(account, m.Stamp, len(m.Payload)))
+	e.rejectsInARow++
 	e.watcher.Rejected(why.Code)
 	if time.Since(e.rejectLogged) > time.Minute {
 		e.rejectLogged = time.Now()
@@ -50,8 +49,8 @@ func (e *engine) reject(ctx context.Context, s *stream, target *lane, m *source.
 const StaleNotice = "rejected a change, so a row is stale until its key is sent again; the rejects table names the row, and any others of this minute"
 
 // rejectChange is reject for a keyed table, which then shows an older state than its source.
-func (e *engine) rejectChange(ctx context.Context, l *lane, item *fit.Item, why *fault.Reject) error {
-	if err := e.reject(ctx, l.stream, l, &item.Envelope, l.Stale(item, why)); err != nil {
+func (e *engine) rejectChange(l *lane, item *fit.Item, why *fault.Reject) error {
+	if err := e.reject(l.stream, l, &item.Envelope, l.Stale(item, why)); err != nil {
 		return err
 	}
 	if e.watcher.RejectedChange(l.Name); time.Since(l.staleLogged) > time.Minute {
@@ -61,19 +60,16 @@ func (e *engine) rejectChange(ctx context.Context, l *lane, item *fit.Item, why 
 	return nil
 }
 
-// decodeReject leaves a reject on the stage of its table, which it waits for: every other table's commits would, too.
-func (e *engine) decodeReject(ctx context.Context, encoded []byte) (*fault.Reject, error) {
+// decodeReject leaves a reject on the stage of its table. The stream waits if that table must first be made or changed.
+func (e *engine) decodeReject(s *stream, encoded []byte) (*fault.Reject, error) {
 	item := &fit.Item{
 		Entry: e.rejectsEntry, Envelope: source.NewEnvelope(source.Message{Payload: encoded}, source.Details{}),
 		Reading: registry.Reading{Part: registry.Part{Format: rejects.Format, Body: encoded}},
 	}
-	for {
-		o, err := e.rejects.Decode(item, nil)
-		if e.staged += o.Bytes; o.Need == nil || err != nil {
-			return o.Reject, err
-		}
-		if err := e.await(ctx, e.rejects, o.Need); err != nil {
-			return nil, err
-		}
+	o, err := e.rejects.Decode(item, nil)
+	e.staged += o.Bytes
+	if o.Need != nil && err == nil {
+		return nil, e.wait(s, e.meet(e.rejects, o.Need))
 	}
+	return o.Reject, err
 }

@@ -16,17 +16,17 @@ const verifyEvery = 250 * time.Millisecond
 const HoleNotice = "the broker left out messages that nobody has committed, as it does when a partition changes hands; asking for them again"
 
 // verify asks whether anything is missing before the stream's held messages, or between them (rule 10).
-func (e *engine) verify(s *stream) {
+func (e *engine) verify(s *stream) error {
 	if len(s.held) == 0 {
-		return // the message comes again once it is held
+		return errWait // the message comes again once it is held
 	}
 	if turn := s.verifiedAt.Add(verifyEvery); time.Now().Before(turn) && !e.holdIsFull() {
 		s.notBefore = turn
-		return
+		return errWait
 	}
 	topic, after := s.Topic, s.LastWhole()
 	spans, _ := s.heldInOrder()
-	e.wait(s, func(ctx context.Context) (func() error, error) {
+	return e.wait(s, func(ctx context.Context) (func() error, error) {
 		coverage, err := fault.Get(ctx, e.Waiter, "the broker", func() (source.Coverage, error) {
 			return e.Source.Verify(ctx, topic, after, spans)
 		})

@@ -130,8 +130,8 @@ func (a *Account) Offer(p marks.Position) Verdict {
 // Mark returns the table's mark, which is what a Doubt is about.
 func (a *Account) Mark() marks.Mark { return marks.Mark{Key: a.stream.Key, Stamp: a.mark} }
 
-// Vouch ends a Doubt.
-func (a *Account) Vouch() { a.vouched = true }
+// Vouch ends a Doubt, unless the mark has moved on from the one that was checked.
+func (a *Account) Vouch(checked marks.Mark) { a.vouched = checked.Stamp == a.mark }
 
 // Park records that the message in hand will be offered later. It returns the floor to Resume with.
 func (a *Account) Park() marks.Position {

@@ -25,18 +25,28 @@ type Version struct {
 
 // Resolve asks the broker for a version of a topic partition's schema, or for the latest if version is empty.
 func (r *Registry) Resolve(ctx context.Context, topic string, version []byte) (*Version, error) {
-	schema, err := fault.Get(ctx, r.waiter, "the broker's schemas", func() (*source.Schema, error) {
-		return r.schemas.Schema(ctx, source.BaseTopic(topic), version)
-	})
+	schema, err := r.fetch(ctx, topic, version)
 	if err != nil {
 		return nil, err
 	}
+	return r.parse(schema, version), nil
+}
+
+func (r *Registry) fetch(ctx context.Context, topic string, version []byte) (*source.Schema, error) {
+	return fault.Get(ctx, r.waiter, "the broker's schemas", func() (*source.Schema, error) {
+		return r.schemas.Schema(ctx, source.BaseTopic(topic), version)
+	})
+}
+
+// parse takes a nil schema for a version that the topic does not have.
+func (r *Registry) parse(schema *source.Schema, version []byte) *Version {
 	if schema == nil {
-		return &Version{Reject: fault.Rejectf(fault.UnknownSchema, "the topic has no schema version %s", describe(version))}, nil
+		return &Version{Reject: fault.Rejectf(fault.UnknownSchema, "the topic has no schema version %s", describe(version))}
 	}
 	content := fmt.Sprint(schema.Type, "\x00", schema.Properties, "\x00", schema.Definition, string(schema.Bytes))
 	if r.parsed[content] == nil {
 		v := &Version{Type: schema.Type}
+		var err error
 		if definition := append([]byte(schema.Definition), schema.Bytes...); schema.Type == "JSON" && decode.IsPythons(definition) {
 			v.Format, err = decode.PythonJSON(definition)
 		} else {
@@ -51,7 +61,7 @@ func (r *Registry) Resolve(ctx context.Context, topic string, version []byte) (*
 		}
 		r.parsed[content] = v
 	}
-	return r.parsed[content], nil
+	return r.parsed[content]
 }
 
 // longestVersion is far more than a broker's have. A producer may send any bytes for one.
@@ -67,40 +77,50 @@ func describe(version []byte) string {
 
 // Cache holds one topic partition's versions.
 //
-// It holds them for one ledger only. A topic that is deleted and made again
+// A version counts for one ledger only. A topic that is deleted and made again
 // numbers its schemas from 0 once more, and a new ledger is the only sign of that.
 type Cache struct {
-	ledger   int64
-	versions map[string]*Version
+	versions map[versionKey]*Version
 	// The last answer spares the map, since most messages share their neighbour's version.
-	lastKey string
+	lastKey versionKey
 	last    *Version
 	changes debezium.Recent
 }
 
+type versionKey struct {
+	ledger  int64
+	version string
+}
+
 // Of returns the version of a message. For a message with none it returns the topic's latest.
 func (r *Registry) Of(ctx context.Context, c *Cache, m *source.Message) (*Version, error) {
-	if c.last == nil || c.ledger != m.Position.Ledger {
-		*c = Cache{ledger: m.Position.Ledger, versions: map[string]*Version{}}
-	} else if c.lastKey == string(m.SchemaVersion) {
+	if c.last != nil && c.lastKey.ledger == m.Position.Ledger && c.lastKey.version == string(m.SchemaVersion) {
 		return c.last, nil
 	}
-	v := c.versions[string(m.SchemaVersion)]
-	if v == nil {
-		var err error
-		if v, err = r.Resolve(ctx, m.Topic, m.SchemaVersion); err != nil {
+	if len(m.SchemaVersion) > longestVersion {
+		return r.parse(nil, m.SchemaVersion), nil
+	}
+	key, topic := versionKey{m.Position.Ledger, string(m.SchemaVersion)}, m.Topic
+	if c.versions[key] == nil {
+		err := r.lookUp(ctx, &Lookup{func(ctx context.Context) (func(), error) {
+			schema, err := r.fetch(ctx, topic, []byte(key.version))
+			return func() { c.keep(key, r.parse(schema, []byte(key.version))) }, err
+		}})
+		if err != nil {
 			return nil, err
 		}
-		if len(c.versions) == cachedSchemas {
-			clear(c.versions)
-		}
-		if len(m.SchemaVersion) <= longestVersion {
-			c.versions[string(m.SchemaVersion)] = v
-		}
-		if latest := c.versions[""]; latest != nil && latest.Type == "" && v.Type != "" {
-			delete(c.versions, "") // the topic has gained a schema
-		}
 	}
-	c.lastKey, c.last = string(m.SchemaVersion), v
-	return v, nil
+	c.lastKey, c.last = key, c.versions[key]
+	return c.last, nil
+}
+
+func (c *Cache) keep(key versionKey, v *Version) {
+	if c.versions == nil || len(c.versions) == cachedSchemas {
+		c.versions = map[versionKey]*Version{}
+	}
+	c.versions[key], c.last = v, nil
+	unversioned := versionKey{ledger: key.ledger}
+	if latest := c.versions[unversioned]; latest != nil && latest.Type == "" && v.Type != "" {
+		delete(c.versions, unversioned) // the topic has gained a schema
+	}
 }

@@ -46,6 +46,21 @@ func (r *Registry) byID(ctx context.Context, id int64) (*registered, error) {
 	if s, ok := r.registered.Get(id); ok && (s.Type != "" || time.Since(s.fetched) < rememberUnknown) {
 		return s, nil
 	}
+	var s *registered
+	err := r.lookUp(ctx, &Lookup{func(ctx context.Context) (_ func(), err error) {
+		s, err = r.fetchByID(ctx, id)
+		return func() {
+			s.fetched = time.Now()
+			r.registered.Add(id, s)
+		}, err
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (r *Registry) fetchByID(ctx context.Context, id int64) (*registered, error) {
 	s := &registered{}
 	err := r.waiter.Do(ctx, "the schema registry", func() error {
 		found, err := r.client.Fetch(ctx, id)
@@ -61,12 +76,7 @@ func (r *Registry) byID(ctx context.Context, id int64) (*registered, error) {
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	s.fetched = time.Now()
-	r.registered.Add(id, s)
-	return s, nil
+	return s, err
 }
 
 func (s *registered) read(id int64, found *confluent.Schema) {

@@ -21,6 +21,9 @@ import (
 
 // Registry resolves Pulsar's schema versions, and a schema registry's ids. It is not safe for concurrent use.
 type Registry struct {
+	// Defer has a call that needs a server return a *Lookup, and not wait for the answer.
+	Defer bool
+
 	config  *config.Sink
 	schemas source.Schemas
 	waiter  *fault.Waiter
@@ -42,6 +45,25 @@ func New(c *config.Sink, schemas source.Schemas, waiter *fault.Waiter) (*Registr
 		r.client, err = confluent.New(c.SchemaRegistry)
 	}
 	return r, err
+}
+
+// Lookup is the error of a call that needs a server's answer. The call is to be made again once that has been kept.
+type Lookup struct {
+	// Ask may run beside the registry's other calls, and keep may not.
+	Ask func(ctx context.Context) (keep func(), err error)
+}
+
+func (*Lookup) Error() string { return "a schema has yet to be looked up" }
+
+func (r *Registry) lookUp(ctx context.Context, l *Lookup) error {
+	if r.Defer {
+		return l
+	}
+	keep, err := l.Ask(ctx)
+	if err == nil {
+		keep()
+	}
+	return err
 }
 
 // Part is something of a message to decode.

@@ -74,7 +74,9 @@ const (
 	NoKey         Code = "no_key"
 	Truncate      Code = "truncate"
 	Unavailable   Code = "unavailable_value"
+	Incomplete Code = "incomplete"
+	Encrypted Code = "encrypted"
 )
 
 // Codes lists them all.
-var Codes = []Code{Corrupt, TooLarge, TooDeep, BadValue, BadPartition, BadSchema, NoSchema, UnknownSchema, NullValue, NoTable, NoKey, Truncate, Unavailable}
+var Codes = []Code{Corrupt, TooLarge, TooDeep, BadValue, BadPartition, BadSchema, NoSchema, UnknownSchema, NullValue, NoTable, NoKey, Truncate, Unavailable, Incomplete, Encrypted}

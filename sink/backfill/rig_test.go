@@ -103,14 +103,21 @@ func (c *cluster) Unsubscribe(_ context.Context, k marks.Key) error {
 	return nil
 }
 
+// unused is what a source is asked only about gaps and chunks.
+type unused interface {
+	source.Follower
+	Standing(context.Context, string) (source.Standing, error)
+}
+
 type consumer struct {
+	unused
 	*cluster
 	name string
 	next int
 }
 
 func (c *cluster) subscribe(file *config.File) (source.Source, func(), error) {
-	return &consumer{c, file.Subscription(), c.cursors[file.Subscription()]}, func() {}, nil
+	return &consumer{cluster: c, name: file.Subscription(), next: c.cursors[file.Subscription()]}, func() {}, nil
 }
 
 func (c *consumer) Receive(ctx context.Context) (*source.Batch, error) {

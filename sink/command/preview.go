@@ -104,6 +104,7 @@ func sampleFile(path string, file *config.File, f previewFlags) (_ *preview.Samp
 		defer in.Close()
 	}
 	topics, _ := file.Sources()
+	f.details.KeyIsBase64 = true // so that a key of bytes can be typed
 	like := source.Message{Topic: cmp.Or(f.topic, append(topics, "persistent://public/default/preview")[0]), Stamp: marks.Stamp{PublishTime: time.Now().UnixMilli()}}
 	sample, err := preview.ReadFile(in, int(f.messages), source.NewEnvelope(like, f.details))
 	if err != nil {

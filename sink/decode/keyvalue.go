@@ -56,8 +56,10 @@ type Pair struct {
 // Split returns a message's key and value, each nil if it is null.
 func (p *Pair) Split(payload []byte, m *source.Envelope) (parts [2][]byte, _ *fault.Reject) {
 	var ok bool
-	if p.Separated || m != nil && m.Null {
-		parts = [2][]byte{KeyBytes(m.Details().Key), payload}
+	if p.Separated {
+		parts = [2][]byte{m.Details().KeyBytes(), payload}
+	} else if m != nil && m.Null {
+		parts[0] = ConnectorsKey(m.Details().Key)
 	} else if parts, ok = splitPair(payload); !ok {
 		return parts, fault.Rejectf(fault.Corrupt, "it is not a key and a value, each after its length")
 	}
@@ -127,8 +129,9 @@ func (f *Format) HoldsNull(payload []byte) bool {
 	return ok && pair[1] == nil
 }
 
-// KeyBytes reads a key as the Java client writes it. One that is not base64 is from a client that writes it as it is.
-func KeyBytes(key string) []byte {
+// ConnectorsKey reads the key of a change event that is not a separated KeyValue.
+// Pulsar's sources for Kafka Connect write it in base64 and set no flag, and other producers write it as it is.
+func ConnectorsKey(key string) []byte {
 	if key == "" {
 		return nil
 	}

@@ -37,8 +37,13 @@ func (r *rig) sendRecorded(name string) {
 		if require.NoError(r.t, in.Decode(&m)); m.Schema != nil {
 			schemas[m.Topic] = m.Schema
 		}
-		r.broker.Publish(m.Topic, schemas[m.Topic], sourcetest.Outgoing{Details: source.Details{Key: m.Key}, Payload: m.Payload})
+		r.broker.Publish(m.Topic, schemas[m.Topic], sourcetest.Outgoing{Details: javasKey(m.Key, schemas[m.Topic]), Payload: m.Payload})
 	}
+}
+
+// javasKey sets the flag as Java's client does: for the key of a separated KeyValue.
+func javasKey(key string, schema *source.Schema) source.Details {
+	return source.Details{Key: key, KeyIsBase64: schema != nil && schema.Properties["kv.encoding.type"] == "SEPARATED"}
 }
 
 func (r *rig) columnTypes(name string) string {
@@ -371,7 +376,7 @@ func TestATombstoneDeletesInEachEncoding(t *testing.T) {
 			r := newRig(t)
 			for _, send := range [][2]int64{{1, 1}, {2, 1}, {1, 2}} {
 				m := c.message(send[0])
-				r.broker.Publish(topic, c.schema, sourcetest.Outgoing{Details: source.Details{Key: m[0]}, Payload: []byte(m[send[1]]), Null: m[send[1]] == ""})
+				r.broker.Publish(topic, c.schema, sourcetest.Outgoing{Details: javasKey(m[0], c.schema), Payload: []byte(m[send[1]]), Null: m[send[1]] == ""})
 			}
 			r.land(fmt.Sprintf("schemaRegistry: {url: %q}, %s", registry.URL, mirrored))
 			r.HoldsMerged(table, "id", `[{"id": 2}]`)

@@ -21,6 +21,7 @@ import (
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/buffer"
+	"pulsar-iceberg/sink/chunks"
 	"pulsar-iceberg/sink/fit"
 	"pulsar-iceberg/sink/gaps"
 	"pulsar-iceberg/sink/ledger"
@@ -89,6 +90,9 @@ type engine struct {
 	// holding are the streams that wait, or have held messages, and heldBytes the memory of those messages.
 	holding   []*stream
 	heldBytes int64
+	// chunking are the streams that have had chunks.
+	chunking  []*stream
+	chunkRoom *chunks.Room
 	// item and targets are those of the message in hand.
 	item    fit.Item
 	targets []route.Target
@@ -125,12 +129,16 @@ func Run(caller context.Context, o Options) error {
 		committer: commit.Committer{Catalog: o.Catalog, Waiter: o.Waiter, Slots: make(chan struct{}, callsAtOnce)},
 		pool:      buffer.NewPool(ctx, o.BufferBytes, o.Waiter),
 		gaps:      gaps.New(o.Source, o.Waiter.Log, func() { o.Stats.Gaps.Add(1) }),
+		chunkRoom: chunks.NewRoom(o.BufferBytes/4, int64(c.MaxMessageBytes)),
 		streams:   map[string]*stream{}, named: map[string]*table{}, reports: make(chan func() error),
 	}
 	defer func() {
 		cancel()
 		e.background.Wait()
 		e.pool.Wait()
+		for _, s := range e.chunking {
+			s.chunks.Close()
+		}
 		e.Stats.Oldest.Set(time.Time{})
 		e.Stats.Busy.Set(time.Time{})
 	}()
@@ -191,6 +199,10 @@ func (e *engine) take(ctx, taking context.Context) error {
 	defer e.Stats.Taking.Store(false)
 	batches := e.receive(taking)
 	for {
+		overdue, err := e.abandonOverdue()
+		if err != nil {
+			return err
+		}
 		more, err := e.unpark()
 		if e.Loaded != nil && !slices.ContainsFunc(e.tables, func(t *table) bool { return !t.Loaded() }) {
 			close(e.Loaded)
@@ -204,7 +216,7 @@ func (e *engine) take(ctx, taking context.Context) error {
 		case e.pool.Spent():
 			err = e.step(taking, nil, time.Time{})
 		default:
-			err = e.takeNext(taking, batches)
+			err = e.takeNext(taking, batches, overdue)
 		}
 		if err != nil {
 			return err
@@ -212,8 +224,8 @@ func (e *engine) take(ctx, taking context.Context) error {
 	}
 }
 
-// takeNext takes some of the messages that are at hand, the held ones first. With none, it waits for an event.
-func (e *engine) takeNext(ctx context.Context, batches <-chan *source.Batch) error {
+// takeNext takes some of the messages that are at hand, the held ones first. With none, it waits for an event, or until a time.
+func (e *engine) takeNext(ctx context.Context, batches <-chan *source.Batch, until time.Time) error {
 	s, next := e.resumable()
 	if s != nil {
 		if err := e.resume(s); err != nil {
@@ -222,7 +234,7 @@ func (e *engine) takeNext(ctx context.Context, batches <-chan *source.Batch) err
 		return e.poll(ctx)
 	}
 	if e.inHand.delivery == nil {
-		err := e.step(ctx, batches, next)
+		err := e.step(ctx, batches, earlier(next, until))
 		if err != nil || e.inHand.delivery == nil {
 			return err
 		}
@@ -346,7 +358,7 @@ func (e *engine) advance(ctx context.Context, all bool) {
 		}
 	}
 	for _, ack := range e.ledger.Acks() {
-		e.Source.Ack(ack.Topic, ack.Through)
+		e.ack(ack.Topic, ack.Through)
 	}
 	e.publish()
 	e.Stats.Busy.Set(time.Now())

@@ -8,6 +8,7 @@ import (
 
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
+	"pulsar-iceberg/sink/chunks"
 	"pulsar-iceberg/sink/fit"
 	"pulsar-iceberg/sink/ledger"
 	"pulsar-iceberg/sink/registry"
@@ -31,6 +32,10 @@ type stream struct {
 	listed bool
 	// verifiedAt is when the broker last answered a question about holes.
 	verifiedAt time.Time
+
+	// chunks is nil until the first chunk, and joined is the message that the chunk in hand has ended.
+	chunks *chunks.Joiner
+	joined *source.Envelope
 }
 
 // lane is one stream's way into one table.
@@ -107,9 +112,9 @@ func (e *engine) takeRun(from *stretch, s *stream) (waits bool, err error) {
 			break
 		}
 		from.next++
-		if e.Wanted == nil || e.Wanted(m) {
+		bytes += int64(len(m.Payload))
+		if m.IsMessage() && (e.Wanted == nil || e.Wanted(m)) {
 			count++
-			bytes += int64(len(m.Payload))
 		}
 	}
 	e.item = fit.Item{}
@@ -140,13 +145,37 @@ func (e *engine) takeMessage(s *stream, item *fit.Item) error {
 		e.Stats.Duplicates.Add(1)
 		return nil
 	}
-	if e.Wanted == nil || e.Wanted(item.Message) {
-		if err := e.distribute(s, item); err != nil {
+	stamp, more := item.Stamp, item.More
+	if s.chunks != nil {
+		if err := e.abandonBefore(s, item.PublishTime); err != nil {
 			return err
 		}
 	}
-	s.Taken(item.Stamp, item.More)
-	return nil
+	isMessage, err := e.unwrap(s, item)
+	if isMessage && err == nil && (e.Wanted == nil || e.Wanted(item.Message)) {
+		err = e.distribute(s, item)
+	}
+	if err == nil {
+		s.joined = nil
+		s.Taken(stamp, more)
+	}
+	return err
+}
+
+// unwrap puts the joined message in the place of a last chunk. It reports false for an entry that gives the tables nothing.
+func (e *engine) unwrap(s *stream, item *fit.Item) (bool, error) {
+	switch {
+	case item.Raw == nil:
+		return true, nil
+	case item.Raw.Chunk == nil:
+		return item.Raw.Reject != nil, nil
+	}
+	whole, err := e.join(s, &item.Envelope)
+	if whole == nil || err != nil {
+		return false, err
+	}
+	item.Envelope = *whole
+	return true, nil
 }
 
 // distribute offers a message to each of its tables, or parks it for those that are not ready.

@@ -99,12 +99,28 @@ func TestKeyValueDeletes(t *testing.T) {
 			if encoding == "INLINE" {
 				r.sendRaw(schema, sized(long(1))+sized("a"), sized(long(2))+sized(""), sized(long(1))+"\xff\xff\xff\xff")
 			} else {
-				r.broker.Publish(topic, schema, withKey(encoded(1), "a"), withKey(encoded(2), ""), tombstone(encoded(1)))
+				messages := []sourcetest.Outgoing{withKey(encoded(1), "a"), withKey(encoded(2), ""), tombstone(encoded(1))}
+				for i := range messages {
+					messages[i].KeyIsBase64 = true
+				}
+				r.broker.Publish(topic, schema, messages...)
 			}
 			r.land(keyed("key: id, columns: [{name: id, from: key.id}, {name: key, drop: true}]"))
 			r.HoldsMerged(table, "id", `[{"id":2,"value":""}]`)
 		})
 	}
+}
+
+func TestASeparatedKeyIsBase64OnlyIfItsMessageSaysSo(t *testing.T) {
+	r := newRig(t)
+	schema := &source.Schema{Type: "KEY_VALUE", Bytes: make([]byte, 8), Properties: map[string]string{
+		"key.schema.type": "STRING", "value.schema.type": "STRING", "kv.encoding.type": "SEPARATED",
+	}}
+	flagged := withKey("YWJj", "from Java")
+	flagged.KeyIsBase64 = true
+	r.broker.Publish(topic, schema, withKey("1234", "from C++"), flagged)
+	r.land(plain)
+	r.Holds(table, "key", `[{"key": "1234", "value": "from C++"}, {"key": "abc", "value": "from Java"}]`)
 }
 
 func TestADeleteBeforeThereIsATable(t *testing.T) {

@@ -57,6 +57,9 @@ func (s *stream) heldInOrder() (spans []source.Span, count int) {
 func (e *engine) verified(s *stream, first marks.Position, coverage source.Coverage) {
 	s.verifiedAt = time.Now()
 	s.Verified(coverage.Through)
+	if s.chunks != nil {
+		s.chunks.Passed(coverage.Cursor)
+	}
 	switch {
 	case s.paused:
 		s.Discarded(first)

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/ledger"
 	"pulsar-iceberg/sink/source"
 )
@@ -30,7 +29,7 @@ type suspect struct {
 
 // Finder asks the broker about one jump at a time, so that no commit waits for it.
 type Finder struct {
-	broker source.Peeker
+	broker source.Follower
 	log    *slog.Logger
 	found  func()
 	added  chan struct{}
@@ -43,7 +42,7 @@ type Finder struct {
 }
 
 // New returns a finder that calls found for each gap.
-func New(broker source.Peeker, log *slog.Logger, found func()) *Finder {
+func New(broker source.Follower, log *slog.Logger, found func()) *Finder {
 	return &Finder{broker: broker, log: log, found: found, added: make(chan struct{}, 1), harmless: map[string]int64{}}
 }
 
@@ -104,7 +103,7 @@ func (f *Finder) work(ctx context.Context) error {
 		if s.Width() <= f.harmless[s.topic] {
 			continue
 		}
-		first, err := f.broker.Peek(ctx, s.topic, marks.At(s.From.Ledger, s.From.Entry+1, 0))
+		first, err := f.broker.Next(ctx, s.topic, s.From.NextEntry())
 		switch {
 		case err != nil:
 			f.add(s)

@@ -21,7 +21,7 @@ type topic struct {
 	err     error
 }
 
-func (t *topic) Peek(_ context.Context, _ string, from marks.Position) (*marks.Stamp, error) {
+func (t *topic) Next(_ context.Context, _ string, from marks.Position) (*marks.Stamp, error) {
 	t.asked++
 	for _, entry := range t.entries {
 		if p := marks.At(1, entry, 0); t.err == nil && !from.After(p) {

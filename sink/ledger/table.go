@@ -182,6 +182,12 @@ func (s *Stream) Reject(target *Account, m marks.Stamp, size int) uint32 {
 	return ordinal
 }
 
+// RejectSpans follows the Reject of a message whose entries began after floor. No ack passes that until the reject is committed.
+func (s *Stream) RejectSpans(floor marks.Position) {
+	c := s.accounts[0].open
+	c.floor = marks.Earlier(c.floor, floor)
+}
+
 func (a *Account) claim(m marks.Stamp, size int) *claim {
 	t := a.table
 	if a.open == nil {

@@ -122,9 +122,15 @@ func (r *Result) addRejects(ctx context.Context, t *catalog.Table, s *Sample) er
 
 // once is a source of one batch. Its tables have no marks, so nothing is ever looked up in a topic.
 type once struct {
-	source.Schemas
 	source.Peeker
+	source.Follower
+	source.Schemas
 	batches <-chan *source.Batch
+}
+
+// Standing is that of a topic which has no more.
+func (once) Standing(context.Context, string) (source.Standing, error) {
+	return source.Standing{Last: marks.None, Acked: marks.None}, nil
 }
 
 func (o once) Receive(ctx context.Context) (*source.Batch, error) {

@@ -62,7 +62,7 @@ func (r *Registry) keyAndValue(ctx context.Context, c *Cache, entry *config.Tabl
 	}
 	formats, bodies := [2]*decode.Format{nil, whole.Format}, [2][]byte{nil, whole.Body}
 	if whole.Format == nil || whole.Format.Pair == nil {
-		bodies[0] = decode.KeyBytes(m.Details().Key)
+		bodies[0] = decode.ConnectorsKey(m.Details().Key)
 	} else if bodies, reject = whole.Format.Pair.Split(whole.Body, m); reject != nil {
 		return key, value, reject, nil
 	} else {

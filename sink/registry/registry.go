@@ -104,6 +104,8 @@ func (r *Registry) Read(ctx context.Context, c *Cache, entry *config.Table, m *s
 // readRow finds a message's own schema, and never takes a neighbouring one: another version's bytes can decode to wrong values without an error.
 func (r *Registry) readRow(ctx context.Context, c *Cache, entry *config.Table, m *source.Envelope) (Reading, error) {
 	switch limit := r.config.MaxMessageBytes; {
+	case m.Raw != nil:
+		return Reading{Reject: m.Raw.Reject}, nil
 	case m.Null:
 		return rejected(fault.NullValue, "the message has no value")
 	case len(m.Payload) > int(limit):

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,8 +28,13 @@ func Read(ctx context.Context, t *catalog.Table, subscription string, whole bool
 		fail := func(err error) { yield(Row{}, fmt.Errorf("read the rejects table %s: %w", t.Name, err)) }
 		columns := []string{"topic", "message_id", "target_table", "run_id", "rejected_at"}
 		if whole {
-			columns = append(columns, "publish_time", "event_time", "producer_name", "key", "properties", "payload", "schema_version", "unfit")
+			columns = append(columns, "publish_time", "event_time", "producer_name", "key", "properties", "payload", "schema_version", "unfit",
+				"key_is_base64", "entry_metadata", "code", "reason")
 		}
+		columns = slices.DeleteFunc(columns, func(name string) bool {
+			_, found := t.CurrentSchema().FindFieldByName(name)
+			return !found && (name == "key_is_base64" || name == "entry_metadata")
+		})
 		scan := table.New(nil, t.Metadata, t.MetadataLocation, func(context.Context) (iceio.IO, error) { return t.Store, nil }, nil).Scan(
 			table.WithMaxConcurrency(1), table.WithSelectedFields(columns...), table.WithRowFilter(iceberg.EqualTo(iceberg.Reference("subscription"), subscription)))
 		_, batches, err := scan.ToArrowRecords(ctx)
@@ -104,6 +110,12 @@ func (s stored) row() (Row, error) {
 		Target:  s.text("target_table"), Run: s.text("run_id"), At: time.UnixMilli(s.milliseconds("rejected_at")),
 	}
 	r.PublishTime = s.milliseconds("publish_time")
+	// A reject that does not say has its key in base64, if that can be read so.
+	flag, stated := s.column("key_is_base64").(*array.Boolean)
+	r.KeyIsBase64 = !stated || flag.Value(s.i)
+	if s.column("entry_metadata") != nil {
+		r.Raw = &source.Raw{Metadata: []byte(s.text("entry_metadata")), Reject: &fault.Reject{Code: fault.Code(s.text("code")), Reason: s.text("reason")}}
+	}
 	if version, ok := s.column("schema_version").(*array.Int64); ok {
 		r.SchemaVersion = binary.BigEndian.AppendUint64(nil, uint64(version.Value(s.i)))
 	}

@@ -34,7 +34,9 @@ const schema = `{"type": "record", "name": "Reject", "fields": [
 	{"name": "reason", "type": "string"},
 	{"name": "rejected_at", "type": {"type": "long", "logicalType": "timestamp-micros"}},
 	{"name": "run_id", "type": "string", "doc": "The run of the sink that rejected it"},
-	{"name": "unfit", "type": ["null", {"type": "map", "values": "bytes"}], "doc": "The exact bytes of each value that its column here could not hold"}
+	{"name": "unfit", "type": ["null", {"type": "map", "values": "bytes"}], "doc": "The exact bytes of each value that its column here could not hold"},
+	{"name": "key_is_base64", "type": ["null", "boolean"], "doc": "The message's own flag for a binary key"},
+	{"name": "entry_metadata", "type": ["null", "bytes"], "doc": "Null unless the entry could not be opened. It is then Pulsar's MessageMetadata, and the payload is as the broker stores it."}
 ]}`
 
 // Format reads what Encode writes.
@@ -51,7 +53,9 @@ func Entry(c config.Rejects) config.Table {
 	return config.Table{
 		Name: c.Table, Location: c.Location, Create: true, Evolve: true, PartitionBy: []string{"day(rejected_at)"},
 		// Bounds would copy the start of payloads and keys into manifests, and no query could use them.
-		Properties: map[string]string{"write.metadata.metrics.column.payload": "counts", "write.metadata.metrics.column.key": "counts"},
+		Properties: map[string]string{
+			"write.metadata.metrics.column.payload": "counts", "write.metadata.metrics.column.key": "counts", "write.metadata.metrics.column.entry_metadata": "counts",
+		},
 	}
 }
 
@@ -102,6 +106,12 @@ func (r Row) Encode() []byte {
 	if e.present(len(e.unfit) > 0) {
 		e.entries(e.unfit)
 	}
+	if e.present(r.Key != "") {
+		e.boolean(r.KeyIsBase64)
+	}
+	if e.present(r.Raw != nil) {
+		e.bytes(r.Raw.Metadata)
+	}
 	return e.out
 }
 
@@ -111,6 +121,14 @@ type encoder struct {
 }
 
 func (e *encoder) long(v int64) { e.out = binary.AppendVarint(e.out, v) }
+
+func (e *encoder) boolean(is bool) {
+	if is {
+		e.out = append(e.out, 1)
+	} else {
+		e.out = append(e.out, 0)
+	}
+}
 
 func (e *encoder) bytes(b []byte) {
 	e.long(int64(len(b)))

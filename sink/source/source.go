@@ -3,6 +3,7 @@ package source
 
 import (
 	"context"
+	"encoding/base64"
 
 	"pulsar-iceberg/internal/marks"
 )
@@ -19,6 +20,8 @@ type Message struct {
 	Null bool
 	// More is true unless the message is the last of its entry.
 	More bool
+	// Raw is nil for an ordinary message.
+	Raw *Raw
 }
 
 // Details are the rest of a message. They cost an allocation, so they are read on demand.
@@ -26,7 +29,21 @@ type Details struct {
 	// EventTime is in milliseconds since 1970, and 0 if the producer set none.
 	EventTime     int64
 	Key, Producer string
-	Properties    map[string]string
+	// KeyIsBase64 is the message's own flag. A producer sets it for a key of bytes.
+	KeyIsBase64 bool
+	Properties  map[string]string
+}
+
+// KeyBytes returns the key as its producer gave it, or nil if there is none.
+func (d *Details) KeyBytes() []byte {
+	if d.Key == "" {
+		return nil
+	}
+	decoded, err := base64.StdEncoding.DecodeString(d.Key)
+	if d.KeyIsBase64 && err == nil {
+		return decoded
+	}
+	return []byte(d.Key)
 }
 
 // Batch is a run of messages. A topic partition's are in order within an entry, and most often between entries too.
@@ -59,15 +76,24 @@ type Schemas interface {
 
 // Peeker reads a topic partition without a subscription.
 type Peeker interface {
-	// Peek returns the first message that the partition holds at or after the
+	// Peek returns the first entry that the partition holds at or after the
 	// entry of a position, which may be marks.None. It returns nil if there is none.
 	Peek(ctx context.Context, topic string, from marks.Position) (*marks.Stamp, error)
+}
+
+// Follower reads a topic partition as one subscription would be given it.
+type Follower interface {
+	// Next is Peek for the first whole message. It leaves out what is aborted, filtered or compacted away.
+	Next(ctx context.Context, topic string, from marks.Position) (*marks.Stamp, error)
 }
 
 // Source is one Failover subscription. An error from it is an outage, unless it is fatal.
 type Source interface {
 	Schemas
 	Peeker
+	Follower
+	// Standing gives a partition's last entry and its cursor.
+	Standing(ctx context.Context, topic string) (Standing, error)
 	// Receive waits for messages. Its errors end the run.
 	Receive(ctx context.Context) (*Batch, error)
 	// Verify says how far some entries that were delivered leave nothing out, in this subscription's view of the partition.

@@ -177,3 +177,13 @@ func (s *Subscription) Redeliver(topic string) {
 		f.end()
 	}
 }
+
+// Next implements source.Follower.
+func (s *Subscription) Next(ctx context.Context, topic string, from marks.Position) (*marks.Stamp, error) {
+	return s.Peek(ctx, topic, from)
+}
+
+// Standing implements source.Source.
+func (s *Subscription) Standing(ctx context.Context, topic string) (source.Standing, error) {
+	return s.standing(ctx, marks.Key{Subscription: s.file.Subscription(), Topic: topic})
+}

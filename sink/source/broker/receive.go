@@ -95,7 +95,7 @@ func message(m pulsar.Message) source.Message {
 }
 
 func details(m pulsar.Message) source.Details {
-	return source.Details{EventTime: milliseconds(m.EventTime()), Key: m.Key(), Producer: m.ProducerName(), Properties: m.Properties()}
+	return source.Details{EventTime: milliseconds(m.EventTime()), Key: m.Key(), KeyIsBase64: true, Producer: m.ProducerName(), Properties: m.Properties()}
 }
 
 func milliseconds(t time.Time) int64 {

@@ -107,7 +107,7 @@ func (f *frame) parse(topics []string) ([]string, error) {
 // detailsOf reads the event time, and then blobs of the producer, the key, and each property's name and value.
 func (f *frame) detailsOf(i int) source.Details {
 	in := fields{rest: f.details[i]}
-	d := source.Details{EventTime: in.int64(), Producer: string(in.blob()), Key: string(in.blob()), Properties: map[string]string{}}
+	d := source.Details{EventTime: in.int64(), Producer: string(in.blob()), Key: string(in.blob()), KeyIsBase64: true, Properties: map[string]string{}}
 	for len(in.rest) > 0 {
 		name := string(in.blob())
 		d.Properties[name] = string(in.blob())

@@ -103,3 +103,13 @@ func (*Pipe) Pause(string) {}
 func (p *Pipe) Redeliver(topic string) {
 	go func() { _, _ = p.ask(context.Background(), request{Kind: "redeliver", Topic: topic}) }()
 }
+
+// Next implements source.Follower.
+func (p *Pipe) Next(ctx context.Context, topic string, from marks.Position) (*marks.Stamp, error) {
+	return p.Peek(ctx, topic, from)
+}
+
+// Standing implements source.Source. It is asked only about chunks, which Java's client joins by itself.
+func (*Pipe) Standing(context.Context, string) (source.Standing, error) {
+	return source.Standing{}, errors.ErrUnsupported
+}

@@ -35,7 +35,7 @@ func TestRecordsCreditsAndAcks(t *testing.T) {
 	b, err := p.Receive(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, source.Message{Stamp: marks.Stamp{Position: marks.At(7, 8, 0), PublishTime: 9}, Topic: "x", SchemaVersion: []byte("v"), Payload: []byte("payload")}, b.Messages[2])
-	require.Equal(t, source.Details{EventTime: 5, Key: "key", Producer: "producer", Properties: map[string]string{"a": "b"}}, b.Details(1))
+	require.Equal(t, source.Details{EventTime: 5, Key: "key", KeyIsBase64: true, Producer: "producer", Properties: map[string]string{"a": "b"}}, b.Details(1))
 
 	out.Reset()
 	b.Release()

@@ -2,6 +2,7 @@
 package sourcetest
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -17,6 +18,9 @@ type Outgoing struct {
 	source.Details
 	Payload []byte
 	Null    bool
+	// Raw is for an entry of its own, such as a chunk. PublishTime is the broker's clock if it is 0.
+	Raw         *source.Raw
+	PublishTime int64
 }
 
 // Broker has one subscription over all its topic partitions. It does not choose
@@ -77,8 +81,8 @@ func (b *Broker) Publish(partition string, schema *source.Schema, messages ...Ou
 		entry := &source.Batch{Details: func(i int) source.Details { return messages[i].Details }}
 		b.clock++
 		for i, m := range messages {
-			stamp := marks.Stamp{Position: marks.At(b.ledger, int64(len(t.entries)), int32(i)), PublishTime: b.clock}
-			entry.Messages = append(entry.Messages, source.Message{Stamp: stamp, Topic: partition, SchemaVersion: version, Payload: m.Payload, Null: m.Null, More: i+1 < len(messages)})
+			stamp := marks.Stamp{Position: marks.At(b.ledger, int64(len(t.entries)), int32(i)), PublishTime: cmp.Or(m.PublishTime, b.clock)}
+			entry.Messages = append(entry.Messages, source.Message{Stamp: stamp, Topic: partition, SchemaVersion: version, Payload: m.Payload, Null: m.Null, More: i+1 < len(messages), Raw: m.Raw})
 		}
 		t.entries = append(t.entries, entry)
 	})
@@ -181,6 +185,15 @@ func (b *Broker) Schema(_ context.Context, topic string, version []byte) (*sourc
 
 // Peek implements source.Peeker.
 func (b *Broker) Peek(_ context.Context, partition string, from marks.Position) (*marks.Stamp, error) {
+	return b.first(partition, from, func(*source.Message) bool { return true })
+}
+
+// Next implements source.Follower.
+func (b *Broker) Next(_ context.Context, partition string, from marks.Position) (*marks.Stamp, error) {
+	return b.first(partition, from, (*source.Message).IsMessage)
+}
+
+func (b *Broker) first(partition string, from marks.Position, counts func(*source.Message) bool) (*marks.Stamp, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.down || b.refused[partition] {
@@ -188,8 +201,8 @@ func (b *Broker) Peek(_ context.Context, partition string, from marks.Position) 
 	}
 	t := b.topic(partition)
 	for _, entry := range t.entries[t.trimmed:] {
-		if first := entry.Messages[0].Stamp; !from.EntryStart().After(first.Position) {
-			return &first, nil
+		if first := &entry.Messages[0]; !from.EntryStart().After(first.Position) && counts(first) {
+			return new(first.Stamp), nil
 		}
 	}
 	return nil, nil

@@ -20,16 +20,25 @@ func (b *Broker) Survey(context.Context, *config.File) (source.Survey, error) {
 	}
 	survey := source.Survey{At: time.Now()}
 	for _, name := range slices.Sorted(maps.Keys(b.topics)) {
-		t := b.topics[name]
-		before := func(i int) marks.Position {
-			if i == 0 {
-				return marks.None
-			}
-			return t.entries[i-1].Messages[0].Position
-		}
-		survey.Partitions = append(survey.Partitions, source.Standing{
-			Topic: name, Last: before(len(t.entries)), Acked: before(t.cursor), Subscribed: true, Backlog: int64(len(t.entries) - t.cursor),
-		})
+		survey.Partitions = append(survey.Partitions, b.standing(name))
 	}
 	return survey, nil
+}
+
+// Standing implements source.Source.
+func (b *Broker) Standing(_ context.Context, partition string) (source.Standing, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.standing(partition), nil
+}
+
+func (b *Broker) standing(partition string) source.Standing {
+	t := b.topic(partition)
+	before := func(i int) marks.Position {
+		if i == 0 {
+			return marks.None
+		}
+		return t.entries[i-1].Messages[0].Position
+	}
+	return source.Standing{Topic: partition, Last: before(len(t.entries)), Acked: before(t.cursor), Subscribed: true, Backlog: int64(len(t.entries) - t.cursor)}
 }

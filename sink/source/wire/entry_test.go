@@ -141,7 +141,7 @@ func TestAnEntryBecomesItsMessages(t *testing.T) {
 		{Stamp: at(2, 0), Topic: "t", Payload: []byte{}},
 		{Stamp: at(3, 0), Topic: "t", Null: true},
 	}, s.messages)
-	require.Equal(t, source.Details{EventTime: 99, Key: "AP8=", Producer: "producer", Properties: map[string]string{"a": "b"}}, s.Details(0))
+	require.Equal(t, source.Details{EventTime: 99, Key: "AP8=", KeyIsBase64: true, Producer: "producer", Properties: map[string]string{"a": "b"}}, s.Details(0))
 	require.Equal(t, source.Details{EventTime: 12, Key: "k", Producer: "producer", Properties: map[string]string{"a": "b"}}, s.Details(1))
 	require.Equal(t, source.Details{Producer: "producer", Properties: map[string]string{}}, s.Details(2))
 }

@@ -98,9 +98,9 @@ func (s *Store) splitBatch(to *[]source.Message, like *source.Message, e *Entry)
 }
 
 // layout has the numbers of the fields that MessageMetadata and SingleMessageMetadata both have.
-type layout struct{ properties, key, eventTime uint64 }
+type layout struct{ properties, key, keyIsBase64, eventTime uint64 }
 
-// Details reads the rest of a message that Split has appended. Like Pulsar's Go client, it gives a binary key in base64.
+// Details reads the rest of a message that Split has appended.
 func (s *Store) Details(i int) source.Details {
 	e := s.entries[s.origins[i].entry]
 	for f := (fields{data: e.metadata}); f.next(); {
@@ -111,10 +111,10 @@ func (s *Store) Details(i int) source.Details {
 			break
 		}
 	}
-	own, at := e.metadata, layout{properties: 4, key: 6, eventTime: 12}
+	own, at := e.metadata, layout{properties: 4, key: 6, keyIsBase64: 17, eventTime: 12}
 	if e.batch != nil {
 		own, _, _ = sized(e.batch[s.origins[i].offset:])
-		at = layout{properties: 1, key: 2, eventTime: 5}
+		at = layout{properties: 1, key: 2, keyIsBase64: 6, eventTime: 5}
 	}
 	d := source.Details{Producer: s.producer, Properties: map[string]string{}}
 	for f := (fields{data: own}); f.next(); {
@@ -123,6 +123,8 @@ func (s *Store) Details(i int) source.Details {
 			d.Properties[message(f.bytes()).text(1)] = message(f.bytes()).text(2)
 		case at.key<<3 | delimited:
 			d.Key = string(f.bytes())
+		case at.keyIsBase64<<3 | varint:
+			d.KeyIsBase64 = f.value != 0
 		case at.eventTime<<3 | varint:
 			d.EventTime = int64(f.value)
 		}

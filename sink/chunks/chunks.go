@@ -64,8 +64,7 @@ func (j *Joiner) Add(m *source.Envelope, floor marks.Position, now time.Time) (*
 		return alone(m, fault.Rejectf(fault.TooLarge, "it is chunk %d of %d of a message of %d bytes, which is too large to join: raise maxMessageBytes",
 			chunk.Index+1, chunk.Count, chunk.Total)), nil
 	case u == nil:
-		u = &Unfinished{identity: who, Floor: floor, first: m.Position, body: body{room: j.room}}
-		j.unfinished = append(j.unfinished, u)
+		u = j.begin(who, floor, m.Position)
 	}
 	j.clock = max(j.clock, m.PublishTime)
 	if err := u.add(m, j.clock, now); err != nil {
@@ -89,10 +88,20 @@ func alone(m *source.Envelope, why *fault.Reject) *source.Envelope {
 	return new(source.NewEnvelope(rejected, *m.Details()))
 }
 
+// begin adds an unfinished message. Its id no longer stands for any earlier one.
+func (j *Joiner) begin(who identity, floor, first marks.Position) *Unfinished {
+	for _, earlier := range j.unfinished {
+		earlier.superseded = earlier.superseded || earlier.id == who.id
+	}
+	u := &Unfinished{identity: who, Floor: floor, first: first, body: body{room: j.room}}
+	j.unfinished = append(j.unfinished, u)
+	return u
+}
+
 // find returns the message that a chunk belongs to, or nil.
 func (j *Joiner) find(who identity, index int) *Unfinished {
 	for _, u := range slices.Backward(j.unfinished) {
-		if u.identity == who || u.id == who.id && index > 0 {
+		if u.identity == who || u.id == who.id && index > 0 && !u.superseded {
 			return u
 		}
 	}

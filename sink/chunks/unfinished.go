@@ -20,6 +20,8 @@ type Unfinished struct {
 	Awaits *marks.Position
 
 	first marks.Position
+	// superseded is set once a later message has used its id.
+	superseded bool
 	// latest is the last chunk that came, without its payload, and heardAt the topic's clock then.
 	latest  source.Message
 	details source.Details

@@ -17,12 +17,15 @@ const chunkTime = 1_700_000_000_000
 
 // chunked returns a function for each chunk of the next numbered message, which publishes it.
 func (r *rig) chunked(count, textBytes int) (send []func()) {
-	id := fmt.Sprint("message", r.sent)
+	return r.chunkedAs(fmt.Sprint("message", r.sent), chunkTime, count, textBytes)
+}
+
+func (r *rig) chunkedAs(id string, publishTime int64, count, textBytes int) (send []func()) {
 	payload := fmt.Appendf(nil, `{"seq": %d, "text": "%s"}`, r.sent, strings.Repeat("x", textBytes))
 	r.sent++
 	for i := range count {
 		chunk := &source.Chunk{ID: id, Index: i, Count: count, Total: int64(len(payload)), Open: func(joined []byte) ([]byte, *fault.Reject) { return joined, nil }}
-		part := sourcetest.Outgoing{Payload: payload[i*len(payload)/count : (i+1)*len(payload)/count], Raw: &source.Raw{Chunk: chunk}, PublishTime: chunkTime}
+		part := sourcetest.Outgoing{Payload: payload[i*len(payload)/count : (i+1)*len(payload)/count], Raw: &source.Raw{Chunk: chunk}, PublishTime: publishTime}
 		send = append(send, func() { r.broker.Publish(topic, nil, part) })
 	}
 	return send
@@ -83,6 +86,21 @@ func TestChunksThatAProducerSendsAgainMakeNoSecondRow(t *testing.T) {
 	}
 	require.Zero(t, r.land(plain).Rejects.Load())
 	r.EachOnce(table, 1)
+}
+
+func TestAResentChunkDoesNotEndAnAbandonedMessageOfTheSameID(t *testing.T) {
+	r := newRig(t)
+	r.chunkedAs("reused", chunkTime, 2, 10)[0]()
+	r.sent--
+	again := r.chunkedAs("reused", chunkTime+1, 2, 10)
+	for _, i := range []int{0, 1, 1} {
+		again[i]()
+	}
+	r.broker.SetClock(chunkTime + 2*chunks.Patience.Milliseconds())
+	r.sendPlain()
+	r.land(plain)
+	r.EachOnce(table, 2)
+	r.rejectedFor("incomplete: its producer sent 1 of its 2 chunks")
 }
 
 func TestAnAbandonedMessageBecomesARejectAndHoldsNoAck(t *testing.T) {

@@ -88,6 +88,24 @@ func TestChunksThatAProducerSendsAgainMakeNoSecondRow(t *testing.T) {
 	r.EachOnce(table, 1)
 }
 
+func TestAResentLastChunkIsNoGap(t *testing.T) {
+	r := newRig(t)
+	// The first repeat lies between two rows of one run, and the second between two runs.
+	for run := range 2 {
+		a := r.chunked(2, 10)
+		for _, i := range []int{0, 1, 1} {
+			a[i]()
+		}
+		if run == 0 {
+			r.sendPlain()
+		}
+		require.Zero(t, r.land(plain).Gaps.Load())
+	}
+	r.sendPlain()
+	require.Zero(t, r.land(plain).Gaps.Load())
+	r.EachOnce(table, 4)
+}
+
 func TestAResentChunkDoesNotEndAnAbandonedMessageOfTheSameID(t *testing.T) {
 	r := newRig(t)
 	r.chunkedAs("reused", chunkTime, 2, 10)[0]()

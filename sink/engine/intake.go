@@ -171,12 +171,19 @@ func (e *engine) unwrap(s *stream, item *fit.Item) (bool, error) {
 		return item.Raw.Reject != nil, nil
 	}
 	whole, err := e.join(s, &item.Envelope)
-	if whole == nil || err != nil {
+	if err != nil {
 		return false, err
+	}
+	if whole == nil {
+		// A last chunk that was sent again looks like a message to the search for gaps, so the marks must pass it.
+		return item.IsMessage() && s.plan.IsFixed(), nil
 	}
 	item.Envelope = *whole
 	return true, nil
 }
+
+// isResent reports whether an item that was unwrapped is still a chunk. It then changes nothing.
+func isResent(item *fit.Item) bool { return item.Raw != nil && item.Raw.Chunk != nil }
 
 // distribute offers a message to each of its tables, or parks it for those that are not ready.
 func (e *engine) distribute(s *stream, item *fit.Item) error {
@@ -221,6 +228,10 @@ func (e *engine) hand(l *lane, item *fit.Item) error {
 
 // read finds how a message is to be read for a table.
 func (e *engine) read(l *lane, item *fit.Item) (err error) {
+	if isResent(item) {
+		item.Reading = registry.Reading{NoRow: true}
+		return nil
+	}
 	item.Reading, err = e.registry.Read(e.ctx, &l.stream.schemas, &item.Entry.Table, &item.Envelope)
 	if err != nil {
 		return e.awaitSchema(l.stream, err)

@@ -71,6 +71,9 @@ func (e *engine) offerParked(t *table) (err error) {
 	defer e.flushStages()
 	ahead := func(yield func(*fit.Item) bool) {
 		for _, p := range t.parked[1:] {
+			if isResent(&p.Item) {
+				continue
+			}
 			var failed error // the message's own turn will meet it again
 			if p.Reading, failed = e.registry.Read(e.ctx, &p.lane.stream.schemas, &p.Entry.Table, &p.Envelope); failed != nil || !yield(&p.Item) {
 				return

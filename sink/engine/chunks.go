@@ -79,11 +79,24 @@ func (e *engine) abandonOverdue() (next time.Time, _ error) {
 const askAgainAfter = time.Minute
 
 func (e *engine) askForLast(s *stream, u *chunks.Unfinished) error {
-	topic := s.Topic
+	topic, taken, askedBefore := s.Topic, s.LastWhole(), u.Awaits != nil
 	return e.wait(s, func(ctx context.Context) (func() error, error) {
 		standing, err := fault.Get(ctx, e.Waiter, "the broker", func() (source.Standing, error) { return e.Source.Standing(ctx, topic) })
+		if err != nil {
+			return nil, err
+		}
+		// The entry that is awaited may never come, as a transaction's marker or a filtered one does not.
+		nothingLeft := false
+		if askedBefore {
+			var next *marks.Stamp
+			next, err = fault.Get(ctx, e.Waiter, "the broker", func() (*marks.Stamp, error) { return e.Source.Next(ctx, topic, taken.NextEntry()) })
+			nothingLeft = next == nil
+		}
 		return func() error {
-			if u.Awaits == nil {
+			switch {
+			case nothingLeft:
+				u.Awaits = &taken
+			case u.Awaits == nil:
 				u.Awaits = new(standing.Last.EntryStart())
 			}
 			u.Due = time.Now().Add(askAgainAfter)

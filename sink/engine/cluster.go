@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"pulsar-iceberg/internal/fault"
@@ -35,8 +37,9 @@ func (e *engine) checkMark(l *lane) error {
 func (e *engine) checkRedelivery(s *stream) {
 	table, mark := e.rejects.Name, s.Mark()
 	var loads []call
-	for _, l := range s.lanes {
-		table, loads = l.Name, append(loads, e.meet(l.table, l.Load))
+	for _, name := range slices.Sorted(maps.Keys(s.lanes)) {
+		l := s.lanes[name]
+		table, loads = name, append(loads, e.meet(l.table, l.Load))
 	}
 	_ = e.wait(s, func(ctx context.Context) (func() error, error) {
 		var observations []func() error

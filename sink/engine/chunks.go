@@ -26,6 +26,15 @@ func (e *engine) join(s *stream, chunk *source.Envelope) (*source.Envelope, erro
 	return s.joined, err
 }
 
+// forgetPassedChunks comes before a message is taken. If the delivery has jumped over acked entries to reach it,
+// the rest of an unfinished message may have been among them, and will never come.
+func (s *stream) forgetPassedChunks(next marks.Position) {
+	taken := s.LastWhole()
+	if s.cursor.After(taken) && next.EntryStart() != taken.NextEntry() {
+		s.chunks.Passed(s.cursor)
+	}
+}
+
 // abandonBefore rejects the unfinished messages that a later message's publish time shows to be given up.
 func (e *engine) abandonBefore(s *stream, publishTime int64) error {
 	for u := s.chunks.Abandoned(publishTime); u != nil; u = s.chunks.Abandoned(publishTime) {

@@ -32,6 +32,8 @@ type stream struct {
 	listed bool
 	// verifiedAt is when the broker last answered a question about holes.
 	verifiedAt time.Time
+	// cursor is the one that came with that answer, or marks.None.
+	cursor marks.Position
 
 	// chunks is nil until the first chunk, and joined is the message that the chunk in hand has ended.
 	chunks *chunks.Joiner
@@ -57,7 +59,7 @@ type hop struct {
 
 func (e *engine) stream(topic string) *stream {
 	if e.streams[topic] == nil {
-		e.streams[topic] = &stream{Stream: e.ledger.AddStream(topic), plan: route.For(e.entries, topic), lanes: map[string]*lane{}}
+		e.streams[topic] = &stream{Stream: e.ledger.AddStream(topic), plan: route.For(e.entries, topic), lanes: map[string]*lane{}, cursor: marks.None}
 	}
 	return e.streams[topic]
 }
@@ -147,6 +149,7 @@ func (e *engine) takeMessage(s *stream, item *fit.Item) error {
 	}
 	stamp, more := item.Stamp, item.More
 	if s.chunks != nil {
+		s.forgetPassedChunks(item.Position)
 		if err := e.abandonBefore(s, item.PublishTime); err != nil {
 			return err
 		}

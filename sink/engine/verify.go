@@ -57,6 +57,7 @@ func (s *stream) heldInOrder() (spans []source.Span, count int) {
 func (e *engine) verified(s *stream, first marks.Position, coverage source.Coverage) {
 	s.verifiedAt = time.Now()
 	s.Verified(coverage.Through)
+	s.cursor = coverage.Cursor
 	if s.chunks != nil {
 		s.chunks.Passed(coverage.Cursor)
 	}

@@ -40,6 +40,16 @@ func (s *rearranged) Receive(ctx context.Context) (*source.Batch, error) {
 	return b, nil
 }
 
+func TestAnEntryThatOvertookAnotherIsAskedForAgain(t *testing.T) {
+	r := newRig(t)
+	r.send(1)
+	r.send(1)
+	i := r.prepare(plain)
+	i.options.Source = &rearranged{Source: i.consumer, of: 2, order: []int{1, 0}, meanwhile: func() {}}
+	i.start().drain()
+	r.EachOnce(table, 2)
+}
+
 func TestAFirstChunkThatAnotherInstanceHasAckedHoldsNoAck(t *testing.T) {
 	r := newRig(t)
 	for _, send := range r.chunked(2, 10) {

@@ -53,6 +53,15 @@ func (s *stream) heldInOrder() (spans []source.Span, count int) {
 	return spans, count
 }
 
+// holdsAsFarAs reports whether the last held message is in an entry, or beyond it.
+func (s *stream) holdsAsFarAs(entry marks.Position) bool {
+	if len(s.held) == 0 {
+		return false
+	}
+	last := s.held[len(s.held)-1]
+	return !entry.After(last.Messages[last.end-1].Position)
+}
+
 // verified takes in the broker's answer about the messages that were held from the entry first on.
 func (e *engine) verified(s *stream, first marks.Position, coverage source.Coverage) {
 	s.verifiedAt = time.Now()
@@ -69,9 +78,9 @@ func (e *engine) verified(s *stream, first marks.Position, coverage source.Cover
 	}
 }
 
-// meetHole drops the messages that lie beyond a hole, and has the delivery start again unless it has done so already.
+// meetHole drops the messages that lie beyond a hole, and has the delivery start again unless they have all come again already.
 func (e *engine) meetHole(s *stream, beyond marks.Position) {
-	_, count := s.heldInOrder()
+	spans, count := s.heldInOrder()
 	for count > 0 {
 		h := &s.held[0]
 		dropped := min(count, h.end-h.next)
@@ -81,7 +90,7 @@ func (e *engine) meetHole(s *stream, beyond marks.Position) {
 			e.dropFirstHeld(s)
 		}
 	}
-	if len(s.held) > 0 {
+	if s.holdsAsFarAs(spans[len(spans)-1].End()) {
 		return
 	}
 	e.log.Info(HoleNotice, "topic", s.Topic, "after", s.LastWhole().String(), "before", beyond.String())

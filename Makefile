@@ -64,7 +64,7 @@ test-faults: need-python need-ps need-micromamba build
 
 HISTORIES ?= 10000
 test-sim: need-go
-	CGO_ENABLED=0 go test -timeout 60m ./e2e/sim -run TestHistories -v -histories $(HISTORIES)
+	CGO_ENABLED=0 go test -timeout 60m ./e2e/sim -v -mutants -histories $(HISTORIES)
 
 bench: need-python need-ps need-micromamba build
 	CGO_ENABLED=0 go run ./e2e/bench $(BENCHFLAGS)

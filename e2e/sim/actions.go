@@ -1,7 +1,10 @@
 package sim
 
 import (
-	"slices"
+	"strings"
+	"time"
+
+	"pulsar-iceberg/sink/chunks"
 )
 
 // actions are what a step can be. One whose oneSeedIn is 0 is in every history.
@@ -9,25 +12,48 @@ var actions = []struct {
 	weight, oneSeedIn int
 	do                func(*world, Step)
 }{
-	{10, 0, (*world).publish},
-	{4, 0, func(w *world, _ Step) { w.start() }},
-	{18, 0, withInstance(func(i *instance, s Step) { i.deliver(s.b%len(partitions), 1+s.c%5) })},
-	{36, 0, run(answered)},
-	{3, 0, withInstance(func(i *instance, _ Step) { i.w.now = i.w.now.Add(interval) })},
-	{3, 2, withInstance(func(i *instance, s Step) { i.survey(pick(i.w.lake.tables, s.b)) })},
+	{12, 0, (*world).publish},
+	{4, 0, (*world).start},
+	{20, 0, withInstance((*instance).deliver)},
+	{26, 0, run(answered)},
+	{8, 0, withInstance((*instance).catchUp)},
+	{2, 3, withInstance((*instance).keepUp)},
+	{2, 0, wait(interval)},
+	{2, 2, withInstance((*instance).askToFlush)},
+	{5, 2, withInstance((*instance).survey)},
 
-	{2, 2, withInstance(func(i *instance, _ Step) { i.kill("killed") })},
+	{3, 2, (*world).publishHidden},
+	{1, 3, (*world).publishEmpty},
+	{1, 3, (*world).publishCorrupt},
+	{12, 2, (*world).publishChunk},
+	{2, 2, (*world).resendChunk},
+	{2, 3, (*world).abandonChunks},
+	{1, 6, wait(chunks.Patience + time.Minute)},
+
+	{2, 2, withInstance(func(i *instance, _ Step) { i.remove("killed") })},
+	{1, 3, withInstance((*instance).askToStop)},
 	{2, 2, (*world).freeze},
-	{2, 2, withInstance(func(i *instance, _ Step) { i.w.note("redelivery", i.name); i.reconnect() })},
 	{2, 2, withInstance(func(i *instance, _ Step) { i.losesAcks = !i.losesAcks })},
 	{3, 2, run(failed)},
-	{3, 2, run(replyLost)},
-	{3, 2, run(delayed)},
+	{2, 2, strikeCommit(failed)},
+	{3, 2, strikeCommit(replyLost)},
+	{3, 2, strikeCommit(delayed)},
 	{2, 0, func(w *world, s Step) { w.landLate(s.a) }},
 
+	{2, 2, withInstance((*instance).reconnect)},
+	{3, 2, withInstance((*instance).handOver)},
+	{3, 2, withInstance((*instance).jump)},
+	{3, 2, withInstance((*instance).reschedule)},
+	{2, 2, withInstance((*instance).swap)},
+	{2, 2, withInstance((*instance).undoRewind)},
+	{2, 2, withInstance((*instance).forgetRewinds)},
+	{2, 0, withInstance(func(i *instance, s Step) { i.watch(i.feed(s.b)) })},
+	{3, 2, withInstance(func(i *instance, _ Step) { i.heavyBatches = !i.heavyBatches })},
+
 	{1, 3, (*world).resetCursor},
-	{1, 8, (*world).skip},
-	{1, 12, func(w *world, _ Step) { w.moveCluster() }},
+	{1, 3, (*world).crashBroker},
+	{2, 5, (*world).skip},
+	{1, 8, (*world).moveCluster},
 
 	{3, 2, withTable(func(w *world, t *lakeTable, _ Step) { w.rewrite(t) })},
 	{2, 2, withTable(func(w *world, t *lakeTable, s Step) { w.expire(t, 1+s.b%3) })},
@@ -49,7 +75,6 @@ func withInstance(do func(*instance, Step)) func(*world, Step) {
 	return func(w *world, s Step) {
 		if i := pick(w.instances, s.a); i != nil && !i.frozen {
 			do(i, s)
-			i.advance()
 		}
 	}
 }
@@ -62,67 +87,74 @@ func withTable(do func(*world, *lakeTable, Step)) func(*world, Step) {
 	}
 }
 
-// run lets one task go on for a call or a few.
+// run lets one call go on, and a few that follow from it. The fate strikes from one of them on.
 func run(f fate) func(*world, Step) {
 	return func(w *world, s Step) {
-		t := pick(slices.DeleteFunc(slices.Clone(w.tasks), func(t *task) bool { return t.owner != nil && t.owner.frozen }), s.a)
-		for n := 1 + s.b%4; t != nil && n > 0; n-- {
-			w.fate = f
-			w.resume(t)
+		c := pick(w.network.movable(), s.a)
+		for n := 0; c != nil && n <= s.b%10; n++ {
+			if n < s.c%4 {
+				c = w.move(c, answered)
+			} else {
+				c = w.move(c, f)
+			}
 		}
+	}
+}
+
+// strikeCommit lets calls go on until one is to change the catalog, and gives that one the fate.
+func strikeCommit(f fate) func(*world, Step) {
+	return func(w *world, s Step) {
+		c := pick(w.network.movable(), s.a)
+		for c != nil && !c.isUnservedChange() {
+			c = w.move(c, answered)
+		}
+		if c == nil {
+			return
+		}
+		w.move(c, f)
+		if s.b%2 == 0 {
+			w.move(c, answered)
+		}
+	}
+}
+
+// catchUp answers all the instance's calls, or all but its commits.
+func (i *instance) catchUp(s Step) {
+	i.w.answerAll(func(c *call) bool {
+		return c.from == i.process && (s.b%2 == 0 || !strings.HasPrefix(c.name, commitCall))
+	})
+}
+
+// keepUp has the instance land all that there is between two surveys, which is what proves a watermark.
+func (i *instance) keepUp(s Step) {
+	i.survey(Step{})
+	for _, f := range i.feeds {
+		i.deliverRest(f)
+		i.w.settle()
+	}
+	i.catchUp(Step{})
+	i.askToFlush(s)
+	i.w.settle()
+	i.catchUp(Step{})
+	i.survey(Step{})
+}
+
+func wait(d time.Duration) func(*world, Step) {
+	return func(w *world, _ Step) {
+		w.note("waited", d)
+		w.sleep(d)
 	}
 }
 
 func (w *world) freeze(s Step) {
-	if i := pick(w.instances, s.a); i != nil {
-		i.frozen = !i.frozen
-		w.note(map[bool]string{true: "frozen", false: "thawed"}[i.frozen], i.name)
+	i := pick(w.instances, s.a)
+	if i == nil {
+		return
 	}
-}
-
-// mostRounds is several times what any backlog needs.
-const mostRounds = 40
-
-// drain goes on with no more faults: first with the instances that are left, and then with a new one, which loads every table.
-func (w *world) drain() {
-	w.note("faults stop")
-	for len(w.lake.late) > 0 {
-		w.step(func() { w.landLate(0) })
+	i.frozen = !i.frozen
+	if i.frozen {
+		w.note("frozen", i.name)
+	} else {
+		w.note("thawed", i.name)
 	}
-	for range 2 {
-		for round, calm := 0, false; !calm; round++ {
-			if w.Failure != nil || w.halted {
-				return
-			} else if round == mostRounds {
-				w.fail(Stuck, "the backlog is still there after %d rounds without a fault", round)
-			}
-			calm = w.round()
-		}
-		w.stopSink()
-	}
-	w.checkEnd()
-}
-
-// round gives everything a turn, and reports whether nothing is left to do.
-func (w *world) round() bool {
-	if w.repair(); len(w.instances) == 0 {
-		w.start()
-	}
-	w.now = w.now.Add(interval)
-	for _, i := range slices.Clone(w.instances) {
-		i.frozen, i.losesAcks = false, false
-		w.step(func() {
-			for p := range partitions {
-				i.deliver(p, len(w.broker.partitions[p].messages))
-			}
-			i.advance()
-		})
-	}
-	for calls := 0; len(w.tasks) > 0 && w.Failure == nil; calls++ {
-		if calls == 1000 {
-			w.fail(Stuck, "the tasks do not end")
-		}
-		w.step(func() { w.resume(w.tasks[0]) })
-	}
-	return len(w.instances) > 0 && w.broker.isDrained() && w.alarmed() == nil
 }

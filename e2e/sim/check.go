@@ -2,14 +2,15 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"pulsar-iceberg/internal/marks"
-	"pulsar-iceberg/sink/ledger"
 )
 
 // The checks, by the names that a Failure has.
 const (
 	Repeated    = "a row is repeated"
+	Misplaced   = "a table has what it should not"
 	AckedEarly  = "an ack has passed a missing row"
 	MarkedEarly = "a mark has passed a missing row"
 	Overstated  = "a watermark overstates"
@@ -22,16 +23,50 @@ const (
 // Excuse is why a table may lack a message.
 type Excuse string
 
-// Two of the four limits in docs/guarantees.md are excused where they strike. The other two never arise: no message is
-// chunked, and no key is sent to two partitions.
+// The limits in docs/guarantees.md are excused where they strike. No key is sent to two partitions, so that one never does.
 const (
-	// LimitSkipped covers the messages that something else moved the cursor past.
+	// LimitSkipped covers the messages that something else moved the cursor past, or past a chunk of.
 	LimitSkipped Excuse = "limit: skipped"
 	// LimitUnnoticed covers the rows of a rollback or a replace whose traces have expired, or that a commit with no sequence number to refuse it has raced.
 	LimitUnnoticed Excuse = "limit: unnoticed rollback"
+	// LimitBeheaded covers a chunked message that a rollback took, and whose first chunk lies behind the cursor that the rewind leaves.
+	LimitBeheaded Excuse = "limit: rewound into a chunked message"
 	// GivenUp is no limit: a person dropped the table, or ran `marks keep`.
 	GivenUp Excuse = "given up"
 )
+
+// rowOf checks a row that is being committed, and returns it unless it is wrong.
+func (w *world) rowOf(t *lakeTable, id int) []row {
+	m := w.sent[id]
+	if m == nil || !t.isFedBy(m.partition) || !t.takes(m) || t.keyed && m.deletes {
+		w.fail(Misplaced, "%s has a row with the id %d", t.name, id)
+		return nil
+	}
+	return []row{{message: m, key: m.key}}
+}
+
+// rejectOf does the same for a reject. Some chunks of a sound message may be one, and its row is owed all the same.
+func (w *world) rejectOf(at place, target string) []row {
+	r := row{message: w.stored[at]}
+	if r.message == nil {
+		w.fail(Misplaced, "there is a reject of %v, where no message is", at)
+		return nil
+	}
+	if target != "" {
+		r.target = w.lake.named(target)
+	}
+	switch {
+	case r.unfinished:
+		w.note("rejected as unfinished", r.message)
+	case r.corrupt || r.unroutable || r.target != nil && r.target == r.refusedBy:
+		w.note("rejected", r.message, target)
+	case r.chunked:
+		w.note("rejected in part", r.message, at.Position, target)
+	default:
+		w.fail(Misplaced, "%s is sound, and is rejected for %q", r.message, target)
+	}
+	return []row{r}
+}
 
 // refresh reads a table, unless it is as it was, and checks what the table alone can show.
 func (w *world) refresh(t *lakeTable) {
@@ -50,9 +85,11 @@ func (w *world) refresh(t *lakeTable) {
 	}
 }
 
-func (t *lakeTable) takes(m *message) bool { return !m.unroutable && m.refusedBy != t }
+func (t *lakeTable) takes(m *message) bool {
+	return !m.unroutable && !m.corrupt && !m.unfinished && m.refusedBy != t
+}
 
-func (t *lakeTable) rowOf(key int) *message {
+func (t *lakeTable) stateOf(key int) *message {
 	if i := slices.IndexFunc(t.rows, func(r row) bool { return r.key == key }); i >= 0 {
 		return t.rows[i].message
 	}
@@ -65,76 +102,104 @@ func (w *world) holds(t *lakeTable, m *message) bool {
 	w.refresh(w.lake.rejects)
 	switch {
 	case !t.takes(m):
-		return slices.ContainsFunc(w.lake.rejects.rows, func(r row) bool { return r.message == m && (m.unroutable || r.target == t) })
+		return slices.ContainsFunc(w.lake.rejects.rows, func(r row) bool { return r.message == m && (r.target == t || r.target == nil) })
 	case !t.keyed:
 		return slices.ContainsFunc(t.rows, func(r row) bool { return r.message == m })
-	case t.rowOf(m.key) != nil:
-		return t.rowOf(m.key).id >= m.id
+	case t.stateOf(m.key) != nil:
+		return !m.Position.After(t.stateOf(m.key).Position)
 	}
-	return slices.ContainsFunc(w.broker.partitions[m.key%100/10].messages, func(d *message) bool {
-		return d.key == m.key && d.deletes && d.id >= m.id && t.takes(d)
+	return slices.ContainsFunc(m.partition.messages, func(d *message) bool {
+		return d.key == m.key && d.deletes && !m.Position.After(d.Position) && t.takes(d)
 	})
 }
 
-// excuses also covers a delete that found no table, because the row that it was to delete had been skipped or given up, and came later after all.
+// excuses also covers two kinds of delete that found no table. One has no key, which only a table could have refused.
+// The other's row had been skipped or given up, and came later after all.
 func (t *lakeTable) excuses(m *message) bool {
-	return t.excused[m] != "" || t.keyed && m.unheard && t.excused[t.rowOf(m.key)] != ""
+	return t.excused[m] != "" || t.keyed && m.unheard && (m.refusedBy == t || t.excused[t.stateOf(m.key)] != "")
 }
 
-// check runs after each step.
+// fingerprint changes with all that the check of rows depends on.
+type fingerprint struct {
+	versions         [2]*version
+	cursors, entries [len(topics)]int
+}
+
+func (w *world) fingerprint() (f fingerprint) {
+	for n, t := range w.lake.tables {
+		f.versions[n] = t.now
+	}
+	for n, p := range w.broker.partitions {
+		f.cursors[n], f.entries[n] = p.cursor, len(p.entries)
+	}
+	return f
+}
+
+// check runs after each event.
 func (w *world) check() {
 	for _, t := range w.lake.tables {
+		w.checkFiles(t)
+	}
+	w.checkFiles(w.lake.rejects)
+	now := w.fingerprint()
+	if now == w.checked {
+		return
+	}
+	w.checked = now
+	for _, t := range w.lake.tables {
 		w.refresh(t)
-		var watermark int64
-		if t.now != nil {
-			watermark = marks.Watermark(t.now.properties, subscription).Unix()
-			w.checkFiles(t)
-		}
-		for index, p := range w.broker.partitions {
-			if !t.isFedBy(index) {
-				continue
-			}
-			mark, marked := t.marks.Marks[marks.Key{Subscription: subscription, Topic: partitions[index]}]
-			marked = marked && (w.broker.moved.IsZero() || mark.PublishTime > w.broker.moved.UnixMilli())
-			for n, m := range p.messages {
-				var check string
-				switch {
-				case n < p.cursor:
-					check = AckedEarly
-				case marked && !m.Position.After(mark.Position):
-					check = MarkedEarly
-				case m.stored.Unix() <= watermark:
-					check = Overstated
-				}
-				if check != "" && !t.taken[m] && !w.holds(t, m) && !t.excuses(m) {
-					w.fail(check, "%s lacks %s of partition %d", t.name, m, index)
-				}
+		for _, p := range w.broker.partitions {
+			if t.isFedBy(p) {
+				w.checkRows(t, p)
 			}
 		}
 	}
 }
 
-// checkJumps fails if a commit would report a gap where the table is owed no row.
-func (w *world) checkJumps(t *lakeTable, jumps map[string][]ledger.Jump) {
-	for _, topic := range partitions {
-		for _, j := range jumps[topic] {
-			for _, m := range w.broker.named(topic).messages {
-				if !m.Position.EntryStart().After(j.From) || !j.To.EntryStart().After(m.Position) || !t.takes(m) || m.unheard {
-					continue
-				}
-				if w.note("gap", t.name, m); t.excused[m] == "" {
-					w.fail(FalseAlarm, "%s is said to have a gap at %s", t.name, m)
-				}
-			}
+// checkRows fails if a table lacks a message that the cursor, its mark or its watermark has passed. For the cursor, a first chunk is enough.
+func (w *world) checkRows(t *lakeTable, p *partition) {
+	var watermark time.Time
+	if t.now != nil {
+		watermark = marks.Watermark(t.now.properties, subscription)
+	}
+	mark, marked := t.marks.Marks[marks.Key{Subscription: subscription, Topic: topics[p.index]}]
+	marked = marked && mark.PublishTime >= w.broker.moved.UnixMilli()
+	for _, m := range p.messages {
+		var check string
+		switch {
+		case m.head < p.cursor:
+			check = AckedEarly
+		case m.unfinished:
+		case marked && !m.Position.After(mark.Position):
+			check = MarkedEarly
+		case !m.stored.After(watermark):
+			check = Overstated
 		}
+		if check != "" && !t.taken[m] && !w.holds(t, m) && !t.excuses(m) {
+			w.fail(check, "%s lacks %s of partition %d", t.name, m, p.index)
+		}
+	}
+}
+
+// checkGap fails if a gap is reported at an entry of which the table is owed no row.
+func (w *world) checkGap(t *lakeTable, p *partition, from marks.Position) {
+	w.note("gap", t.name, "partition", p.index, "from", from)
+	e := p.entries[p.upTo(from)-1]
+	if !slices.ContainsFunc(e.holds, func(m *message) bool { return t.excused[m] != "" || !t.takes(m) || t.keyed && m.unheard }) {
+		w.fail(FalseAlarm, "%s is said to have a gap at %s of partition %d", t.name, from, p.index)
 	}
 }
 
 func (w *world) checkFiles(t *lakeTable) {
+	removals := w.lake.store.removals.Load()
+	if t.now == nil || t.now == t.filesChecked && removals == t.removalsChecked {
+		return
+	}
+	t.filesChecked, t.removalsChecked = t.now, removals
 	for _, s := range t.now.snapshots {
 		for _, e := range s.entries {
-			if e.gone {
-				w.fail(FileGone, "the snapshot of sequence %d in %s lists %s", s.SequenceNumber, t.name, e.name)
+			if !w.lake.has(e.file) {
+				w.fail(FileGone, "the snapshot of sequence %d in %s lists a file that is not in the store", s.SequenceNumber, t.name)
 			}
 		}
 	}
@@ -143,22 +208,27 @@ func (w *world) checkFiles(t *lakeTable) {
 // checkEnd runs once the backlog has drained. What a rollback took must be back by now, and a keyed table must equal a plain map.
 func (w *world) checkEnd() {
 	for _, t := range w.lake.tables {
-		for index, p := range w.broker.partitions {
-			last := map[int]*message{}
+		for _, p := range w.broker.partitions {
 			for _, m := range p.messages {
-				if t.takes(m) {
-					last[m.key] = m
-				}
-			}
-			for _, m := range p.messages {
-				right := w.holds(t, m)
-				if t.keyed && t.takes(m) {
-					right = m != last[m.key] || m.deletes && t.rowOf(m.key) == nil || !m.deletes && t.rowOf(m.key) == m
-				}
-				if t.isFedBy(index) && !right && !t.excuses(m) {
-					w.fail(Lost, "%s lacks %s of partition %d", t.name, m, index)
+				if t.isFedBy(p) && !w.endsRight(t, m) && !t.excuses(m) {
+					w.fail(Lost, "%s lacks %s of partition %d", t.name, m, p.index)
 				}
 			}
 		}
 	}
+}
+
+func (w *world) endsRight(t *lakeTable, m *message) bool {
+	supersedes := func(later *message) bool {
+		return later.key == m.key && t.takes(later) && later.Position.After(m.Position)
+	}
+	switch {
+	case !t.keyed || !t.takes(m):
+		return w.holds(t, m)
+	case slices.ContainsFunc(m.partition.messages, supersedes):
+		return true
+	case m.deletes:
+		return t.stateOf(m.key) == nil
+	}
+	return t.stateOf(m.key) == m
 }

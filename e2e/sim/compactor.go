@@ -2,8 +2,11 @@ package sim
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/google/uuid"
 
 	"pulsar-iceberg/compactor/expire"
 	"pulsar-iceberg/compactor/listing"
@@ -26,36 +29,47 @@ func list(v *version) *listing.Listing {
 	return listing.New(files)
 }
 
-func entriesOf(v *version, files []*listing.File) []entry {
-	return slices.DeleteFunc(slices.Clone(v.entries()), func(e entry) bool {
+func entriesOf(v *version, files []*listing.File) []liveFile {
+	return slices.DeleteFunc(slices.Clone(v.entries()), func(e liveFile) bool {
 		return !slices.ContainsFunc(files, func(f *listing.File) bool { return f.Path == e.name })
 	})
 }
 
-// job starts one on the table as it is now. Its plan is asked only while that table is still there.
-func (w *world) job(t *lakeTable, name string, work func(c *client, land func(func(*version) *commit.Change))) {
+// job is one of the compactor's, on the table that was there when it began.
+type job struct {
+	*client
+	table *lakeTable
+	uuid  uuid.UUID
+}
+
+func (w *world) startJob(t *lakeTable, kind string, work func(job)) {
 	if t.compactors == 2 {
 		return
 	}
 	t.compactors++
-	same := t.now.uuid
-	w.spawn(nil, func(running *task) {
-		c := &client{w: w, task: running, from: name, table: t}
-		work(c, func(attempt func(*version) *commit.Change) {
-			_, err := c.commit(commit.Guard(func(now *catalog.Table) (*commit.Change, error) {
-				if now == nil || now.TableUUID() != same {
-					return nil, nil
-				}
-				return attempt(now.Metadata.(*version)), nil
-			}))
-			if errors.Is(err, commit.ErrMayHaveExpired) {
-				w.note("job given up", t.name)
-			} else if err != nil {
-				panic(err)
-			}
-		})
-		t.compactors--
-	})
+	j := job{&client{process: w.newProcess(fmt.Sprint(kind, w.next()))}, t, t.now.uuid}
+	go func() {
+		work(j)
+		if j.ctx.Err() == nil {
+			t.compactors--
+		}
+	}()
+}
+
+// land commits what attempt plans, while the table is still there.
+func (j job) land(attempt func(*version) *commit.Change) {
+	_, err := j.committer().Commit(j.ctx, j.table.name, commit.Guard(func(now *catalog.Table) (*commit.Change, error) {
+		if now == nil || now.TableUUID() != j.uuid {
+			return nil, nil
+		}
+		return attempt(now.Metadata.(*version)), nil
+	}))
+	switch {
+	case errors.Is(err, commit.ErrMayHaveExpired):
+		j.w.note("job given up", j.table.name)
+	case err != nil && j.ctx.Err() == nil:
+		j.w.fail(Stuck, "%s failed: %v", j.name, err)
+	}
 }
 
 // rewrite merges the oldest few files.
@@ -70,21 +84,21 @@ func (w *world) rewrite(t *lakeTable) {
 	if len(groups) == 0 {
 		return
 	}
-	w.job(t, "rewrite", func(c *client, land func(func(*version) *commit.Change)) {
-		outputs := w.newFile(read(entriesOf(base, groups[0].Files), base.entries()), false)
+	w.startJob(t, "rewrite", func(j job) {
+		outputs := w.newFile(read(entriesOf(base, groups[0].Files), base.entries()))
 		draft := commit.NewReplace(nil, &base.main.SequenceNumber)
-		land(func(now *version) *commit.Change {
-			if now.SnapshotByID(draft.SnapshotID) != nil || slices.ContainsFunc(now.entries(), func(e entry) bool { return slices.Contains(outputs, e.file) }) {
+		j.land(func(now *version) *commit.Change {
+			if now.SnapshotByID(draft.SnapshotID) != nil || slices.ContainsFunc(now.entries(), func(e liveFile) bool { return slices.Contains(outputs, e.file) }) {
 				return nil
 			}
 			check := &plan.Check{Planned: planned, Now: list(now), Sequence: &base.main.SequenceNumber}
-			if conflict := check.Conflict(groups[0]); conflict != nil && w.breach != BlindRewrite {
-				w.note("rewrite given up", t.name, conflict)
+			if check.Conflict(groups[0]) != nil && w.breach != BlindRewrite {
+				w.note("rewrite given up", t.name)
 				return nil
 			}
-			c.effect = effect{add: outputs, sequence: base.main.SequenceNumber, landed: func() { w.note("rewritten", t.name) }}
+			j.effect = effect{add: outputs, sequence: base.main.SequenceNumber, landed: func() { w.note("rewritten", t.name) }}
 			for _, e := range entriesOf(now, slices.Concat(groups[0].Files, check.Dangling(groups[:1], false))) {
-				c.effect.remove = append(c.effect.remove, e.file)
+				j.effect.remove = append(j.effect.remove, e.file)
 			}
 			return &commit.Change{Snapshots: []*commit.Draft{draft}}
 		})
@@ -92,29 +106,30 @@ func (w *world) rewrite(t *lakeTable) {
 }
 
 func (w *world) expire(t *lakeTable, retainLast int) {
-	base, policy := t.now, expire.Policy{Now: w.now, OlderThan: w.now.Add(time.Second), RetainLast: retainLast}
+	base, policy := t.now, expire.Policy{Now: time.Now(), OlderThan: time.Now().Add(time.Second), RetainLast: retainLast}
 	due := func(v *version) []int64 { return must(expire.Make(expire.HistoryOf(v), policy)).Snapshots }
 	planned := due(base)
 	if len(planned) == 0 {
 		return
 	}
-	w.job(t, "expiry", func(c *client, land func(func(*version) *commit.Change)) {
-		land(func(now *version) *commit.Change {
+	w.startJob(t, "expiry", func(j job) {
+		j.land(func(now *version) *commit.Change {
 			ids := slices.DeleteFunc(due(now), func(id int64) bool { return !slices.Contains(planned, id) })
 			if len(ids) == 0 {
 				return nil
 			}
-			c.effect.landed = func() { w.note("expired", len(ids), "of", t.name) }
+			j.effect.landed = func() { w.note("expired", len(ids), "of", t.name) }
 			return &commit.Change{Expiry: &commit.Expiry{Snapshots: ids}}
 		})
-		if after := c.load(); after != nil && after.TableUUID() == base.uuid {
-			sweep(base, after.Metadata.(*version))
+		after, _ := j.committer().Load(j.ctx, t.name) // it fails only when the history ends
+		if after != nil && after.TableUUID() == base.uuid {
+			w.sweep(base, after.Metadata.(*version))
 		}
 	})
 }
 
 // sweep deletes the files that one version reached, and a later one does not.
-func sweep(before, after *version) {
+func (w *world) sweep(before, after *version) {
 	live := map[*file]bool{}
 	for _, s := range after.snapshots {
 		for _, e := range s.entries {
@@ -123,7 +138,9 @@ func sweep(before, after *version) {
 	}
 	for _, s := range before.snapshots {
 		for _, e := range s.entries {
-			e.gone = e.gone || !live[e.file]
+			if !live[e.file] {
+				_ = w.lake.store.Remove(e.name) // a store in memory does not fail
+			}
 		}
 	}
 }

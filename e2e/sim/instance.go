@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync"
+	"testing/synctest"
 	"time"
 
-	"pulsar-iceberg/internal/catalog"
 	"pulsar-iceberg/internal/config"
-	"pulsar-iceberg/internal/marks"
+	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/sink/engine"
-	"pulsar-iceberg/sink/ledger"
+	"pulsar-iceberg/sink/gaps"
+	"pulsar-iceberg/sink/source"
 	"pulsar-iceberg/sink/watermark"
 )
 
@@ -22,283 +25,212 @@ const (
 	mostInstances = 3
 )
 
-var settings = must(config.Parse("sim", []byte(`{inputs: [a, b], sourceSubscriptionName: s,
-  configs: {tables: [{name: db.keyed, topics: a, continue: true}, {name: db.log}]}}`), config.Standalone, nil))
+var settings = must(config.Parse("sim", []byte(`
+inputs: [a, b]
+sourceSubscriptionName: s
+configs:
+  commit: {interval: 20s, rows: 6}
+  watermark: {interval: 10s}
+  rejects: {table: db.rejects}
+  tables:
+    - {name: db.keyed, topics: a, continue: true, mode: upsert, key: k, deleteWhen: {field: op, in: delete}}
+    - {topics: b, when: {field: op, in: ignore}, skip: true}
+    - {name: db.log, columns: [{name: n, type: long}]}
+`), config.Standalone, nil))
 
-// instance calls the ledger in the order that sink/engine does.
+// instance is one run of the engine, with its consumer and its watermark keeper.
 type instance struct {
-	w       *world
-	name    string
-	ledger  *ledger.Ledger
-	streams []*stream
-	// tables has the rejects table first.
-	tables []*sinkTable
-	keeper *watermark.Keeper
-	admin  *admin
-	// next is the message of each partition that the broker delivers next.
-	next []int
+	*process
+	feeds   [len(topics)]*feed
+	batches chan *source.Batch
+	keeper  *watermark.Keeper
+	// stop and flush are the engine's.
+	stop, flush chan struct{}
+	// ended takes the result of the run.
+	ended chan error
 
-	frozen, losesAcks, dead bool
-	// stopped is the error that ends it.
-	stopped error
+	stopping, surveying bool
+	// These are the faults that last until a step ends them.
+	losesAcks, heavyBatches bool
+	rewindsShort            int
+
+	mu sync.Mutex
+	// notices are what its goroutines have sent without waiting, for the scheduler to run.
+	notices []func()
 }
 
-type stream struct {
-	*ledger.Stream
-	lanes []*lane
-}
+// budgets are for rows on their way to a commit. The least is spent by a few messages, and has batches taken in parts.
+var budgets = []int64{8 * heavy, 8 * heavy, 8 << 10}
 
-type lane struct {
-	*sinkTable
-	stream  *stream
-	account *ledger.Account
-}
-
-type sinkTable struct {
-	*lakeTable
-	ledger       *ledger.Table
-	open, sealed []row
-	parked       []parked
-	// loaded is the serial from when the latest finished load began, or 0.
-	loaded                   int
-	exists, calling, looking bool
-}
-
-type parked struct {
-	*message
-	lane    *lane
-	floor   marks.Position
-	arrived int
-}
-
-func (w *world) start() {
+func (w *world) start(s Step) {
 	if w.repairing || len(w.instances) == mostInstances {
 		return
 	}
-	i := &instance{w: w, name: fmt.Sprint("sink", w.next()), admin: &admin{broker: &w.broker, w: w}}
-	i.ledger = ledger.New(subscription, i.name, w.lake.rejects.name, ledger.Policy{Interval: interval, Bytes: 6}, func() time.Time { return w.now })
-	i.keeper = watermark.New(settings, i.admin, nil, quiet)
-	i.tables = []*sinkTable{{lakeTable: w.lake.rejects, ledger: i.ledger.Rejects()}}
-	for _, t := range w.lake.tables {
-		i.tables = append(i.tables, &sinkTable{lakeTable: t, ledger: i.ledger.AddTable(t.name)})
+	i := &instance{
+		process: w.newProcess(fmt.Sprint("sink", w.next())),
+		batches: make(chan *source.Batch, 1), stop: make(chan struct{}), flush: make(chan struct{}), ended: make(chan error, 1),
 	}
-	for index, topic := range partitions {
-		s := &stream{Stream: i.ledger.AddStream(topic)}
-		for _, t := range i.tables[1:] {
-			if t.isFedBy(index) {
-				s.lanes = append(s.lanes, &lane{t, s, t.ledger.Open(s.Stream)})
-				s.lanes[len(s.lanes)-1].account.Whole = true
-			}
-		}
-		i.streams = append(i.streams, s)
+	for index, p := range w.broker.partitions {
+		i.feeds[index] = &feed{partition: p, next: p.cursor}
+	}
+	lake := &client{process: i.process, foundNone: i.foundNone}
+	i.keeper = watermark.New(settings, consumer{i}, lake, quiet)
+	options := engine.Options{
+		Config: settings, Source: consumer{i}, Catalog: lake, Waiter: &fault.Waiter{Log: slog.New(engineLog{quiet.Handler(), i})}, Stats: &engine.Stats{},
+		BufferBytes: budgets[s.a%len(budgets)], Stop: i.stop, Flush: i.flush, FindGaps: true, Amend: i.keeper.Amend,
 	}
 	w.instances = append(w.instances, i)
-	w.note("started", i.name)
-	i.reconnect()
-	i.observe(i.tables[0], w.lake.rejects.load())
-	for _, t := range i.tables[1:] {
-		i.call(t, false)
+	w.note("started", i.name, "with a budget of", options.BufferBytes)
+	go func() { i.ended <- engine.Run(i.ctx, options) }()
+}
+
+func (i *instance) feed(n int) *feed { return i.feeds[n%len(topics)] }
+
+func (i *instance) feedOf(topic string) *feed { return i.feeds[slices.Index(topics[:], topic)] }
+
+// foundNone notes that the instance may now drop the deletes that it has been given for a table.
+func (i *instance) foundNone(t *lakeTable) {
+	for _, f := range i.feeds {
+		for _, m := range f.deletes {
+			m.unheard = m.unheard || t.keyed
+		}
 	}
 }
 
-func (i *instance) reconnect() {
-	i.next = nil
-	for _, p := range i.w.broker.partitions {
-		i.next = append(i.next, p.cursor)
+func (i *instance) notify(notice func()) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.notices = append(i.notices, notice)
+}
+
+func (i *instance) takeNotices() (notices []func()) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	notices, i.notices = i.notices, nil
+	return notices
+}
+
+// hearInstances runs the notices that have come, and sees to the runs that have ended.
+func (w *world) hearInstances() {
+	for _, i := range slices.Clone(w.instances) {
+		if i.frozen {
+			continue
+		}
+		for _, notice := range i.takeNotices() {
+			notice()
+		}
+		select {
+		case err := <-i.ended:
+			i.judge(err)
+			i.remove("stopped")
+		default:
+		}
 	}
 }
 
-func (i *instance) kill(kind string) {
-	i.dead = true
+// judge fails the history unless the run had a cause to end as it did.
+func (i *instance) judge(err error) {
+	w := i.w
+	if err == nil && i.stopping {
+		w.note("stopped cleanly", i.name)
+		return
+	}
+	says := func(text string) bool { return strings.Contains(fmt.Sprint(err), text) }
+	restarts := errors.Is(err, engine.ErrRestart)
+	for _, t := range w.lake.tables {
+		switch {
+		case !says(t.name):
+			continue
+		case restarts && says("was dropped") && t.dropped:
+			w.note("noticed a drop", i.name, t.name)
+		case restarts && says("cannot check the mark"):
+			w.note("gave up on a slow broker", i.name, t.name)
+		case says("rolled back or replaced") && t.disturbed:
+			t.alarmed = true
+			w.note("noticed a rollback", i.name, t.name)
+		case says("from another cluster") && !w.broker.moved.IsZero():
+			w.halted = true
+			w.note("noticed a new cluster", i.name, t.name)
+		default:
+			continue
+		}
+		return
+	}
+	w.fail(FalseAlarm, "%s stopped: %v", i.name, err)
+}
+
+// remove ends the process at once. What it has not yet sent is lost.
+func (i *instance) remove(kind string) {
+	i.kill()
+	synctest.Wait()
 	i.w.note(kind, i.name)
-	i.w.end(func(t *task) bool { return t.owner == i })
 	i.w.instances = slices.DeleteFunc(i.w.instances, func(other *instance) bool { return other == i })
 }
 
 func (w *world) stopSink() {
 	for len(w.instances) > 0 {
-		w.instances[0].kill("shut down")
+		w.instances[0].remove("shut down")
 	}
 }
 
-// ok reports whether the instance goes on. An error ends it, and must have a cause.
-func (i *instance) ok(t *lakeTable, err error) bool {
-	if err == nil || i.stopped != nil {
-		return i.stopped == nil
+// askToStop is the first signal: the engine commits what it has, and ends.
+func (i *instance) askToStop(Step) {
+	if !i.stopping {
+		i.stopping = true
+		i.w.note("asked to stop", i.name)
+		close(i.stop)
 	}
-	switch i.stopped = err; {
-	case errors.Is(err, ledger.ErrRestart) && t.dropped:
-		i.w.note("noticed a drop", i.name, t.name)
-	case strings.Contains(err.Error(), "rolled back or replaced") && t.disturbed:
-		t.alarmed = true
-		i.w.note("noticed a rollback", i.name, t.name)
-	case strings.Contains(err.Error(), "from another cluster") && !i.w.broker.moved.IsZero():
-		i.w.halted = true
-		i.w.note("noticed a new cluster", i.name, t.name)
+}
+
+func (i *instance) askToFlush(Step) {
+	select {
+	case i.flush <- struct{}{}:
+		i.w.note("flushed", i.name)
 	default:
-		i.w.fail(FalseAlarm, "%s stopped: %v", i.name, err)
-	}
-	return false
-}
-
-func (w *world) view(t *catalog.Table) ledger.View {
-	v := must(engine.View(t))
-	if w.breach == IgnoreLineage {
-		v.Lineage = marks.Intact
-	}
-	return v
-}
-
-func (i *instance) observe(t *sinkTable, loaded *catalog.Table) {
-	t.exists = loaded != nil
-	i.ok(t.lakeTable, t.ledger.Observe(i.w.view(loaded)))
-}
-
-func (i *instance) connect(running *task, t *lakeTable) *client {
-	return &client{w: i.w, task: running, from: i.name, table: t}
-}
-
-// call loads a table, or makes it, while its messages are parked.
-func (i *instance) call(t *sinkTable, create bool) {
-	t.calling = true
-	i.w.spawn(i, func(running *task) {
-		if create {
-			i.w.create(t.lakeTable)
-		}
-		began, load := i.w.next(), t.ledger.BeginLoad()
-		if found := i.connect(running, t.lakeTable).load(); !load.Overtaken(found != nil) {
-			i.observe(t, found)
-		}
-		t.calling, t.loaded = false, began
-	})
-}
-
-func (i *instance) sameCluster(name string, mark marks.Mark) error {
-	if i.w.breach == TrustIDs {
-		return nil
-	}
-	return ledger.SameCluster(name, mark, func(from marks.Position) (*marks.Stamp, error) {
-		return i.w.broker.Peek(context.Background(), mark.Topic, from)
-	})
-}
-
-func (i *instance) deliver(index, most int) {
-	for p := i.w.broker.partitions[index]; most > 0 && i.next[index] < len(p.messages) && i.stopped == nil; most-- {
-		m := p.messages[i.next[index]]
-		i.next[index]++
-		i.w.note("delivered", m, "to", i.name)
-		i.take(i.streams[index], m)
 	}
 }
 
-func (i *instance) take(s *stream, m *message) {
-	s.Verified(m.Position) // this broker starts every delivery at the cursor
-	switch s.Arrive(m.Position) {
-	case ledger.Doubt:
-		for _, l := range s.lanes {
-			i.observe(l.sinkTable, l.load())
-		}
-		if i.ok(i.w.lake.rejects, i.sameCluster(i.w.lake.rejects.name, s.Mark())) {
-			s.Vouch()
-		}
-	case ledger.Take:
-		if m.unroutable {
-			i.reject(s, nil, nil, m)
-		} else {
-			for _, l := range s.lanes {
-				if arrived := i.w.next(); len(l.parked) > 0 || l.loaded == 0 || !i.offer(l, m, arrived) {
-					l.parked = append(l.parked, parked{m, l, l.account.Park(), arrived})
-				}
-			}
-		}
-		s.Taken(m.Stamp, false)
-	}
-}
-
-func (i *instance) reject(s *stream, target *lakeTable, account *ledger.Account, m *message) {
-	i.w.note("rejected", m, "by", i.name)
-	i.tables[0].open = append(i.tables[0].open, row{m, s.Reject(account, m.Stamp, 1), target})
-}
-
-// offer reports whether the table is done with the message.
-func (i *instance) offer(l *lane, m *message, arrived int) bool {
-	switch verdict := l.account.Offer(m.Position); {
-	case verdict == ledger.Doubt:
-		if !i.ok(l.lakeTable, i.sameCluster(l.name, l.account.Mark())) {
-			return false
-		}
-		l.account.Vouch(l.account.Mark())
-	case verdict == ledger.Drop:
-	case m.refusedBy == l.lakeTable:
-		i.reject(l.stream, l.lakeTable, l.account, m)
-	case l.exists:
-		l.open = append(l.open, row{message: m, ordinal: l.account.Row(m.Stamp, 1)})
-	case l.keyed && m.deletes && l.loaded > arrived:
-		m.unheard = true
-	default:
-		i.call(l.sinkTable, !l.keyed || !m.deletes)
-		return false
-	}
-	return true
-}
-
-// advance starts whatever the last event has made due.
-func (i *instance) advance() {
-	if i.dead {
+// survey is one round of the keeper. As in a real sink, its failure only leaves the work to the next.
+func (i *instance) survey(s Step) {
+	if i.surveying || i.ctx.Err() != nil {
 		return
 	}
-	for _, t := range i.tables {
-		for len(t.parked) > 0 && !t.calling && i.stopped == nil {
-			p := t.parked[0]
-			p.lane.account.Resume(p.floor)
-			done := i.offer(p.lane, p.message, p.arrived)
-			if p.lane.account.Pause(done); done {
-				t.parked = t.parked[1:]
-			}
+	i.surveying = true
+	go func() {
+		_, err := i.keeper.Survey(i.ctx, settings)
+		if err == nil {
+			_ = i.keeper.CommitIdle(i.ctx)
 		}
-	}
-	if i.stopped != nil {
-		i.kill("stopped")
-		return
-	}
-	ready := i.ledger.Seal()
-	for _, parcel := range ready {
-		t := i.tableOf(parcel)
-		t.open, t.sealed = nil, t.open
-	}
-	if i.w.breach != MarkFirst {
-		ready = i.ledger.Start()
-	}
-	for _, parcel := range ready {
-		i.w.spawn(i, func(running *task) { i.land(running, parcel) })
-	}
-	for _, t := range i.tables {
-		if !t.looking && t.ledger.Stale() {
-			t.looking = true
-			i.w.spawn(i, func(running *task) {
-				i.observe(t, i.connect(running, t.lakeTable).load())
-				t.looking = false
-			})
-		}
-	}
-	for _, ack := range i.ledger.Acks() {
-		i.ack(ack)
+		i.notify(func() { i.surveying = false })
+	}()
+	i.w.settle()
+	if s.b%2 == 0 {
+		i.w.answerAll(func(c *call) bool { return c.from == i.process && strings.HasPrefix(c.name, surveyCall) })
 	}
 }
 
-func (i *instance) tableOf(parcel *ledger.Parcel) *sinkTable {
-	return i.tables[slices.IndexFunc(i.tables, func(t *sinkTable) bool { return t.ledger == parcel.Table })]
+var quiet = slog.New(slog.DiscardHandler)
+
+// engineLog passes on what only an instance's log tells: the gaps that it reports, and the rows that it trims.
+type engineLog struct {
+	slog.Handler
+	*instance
 }
 
-func (i *instance) ack(ack ledger.Ack) {
-	index := slices.Index(partitions, ack.Topic)
-	if i.w.breach == EarlyAck {
-		ack.Through = i.streams[index].Mark().Position
+func (engineLog) Enabled(context.Context, slog.Level) bool { return true }
+
+func (l engineLog) Handle(_ context.Context, r slog.Record) error {
+	said := map[string]string{}
+	for a := range r.Attrs {
+		said[a.Key] = a.Value.String()
 	}
-	if p := i.w.broker.partitions[index]; p.upTo(ack.Through) > p.cursor && i.losesAcks {
-		i.w.note("ack lost", i.name, "partition", index, ack.Through)
-	} else if p.upTo(ack.Through) > p.cursor {
-		p.cursor = p.upTo(ack.Through)
-		i.w.note("acked", i.name, "partition", index, ack.Through)
+	switch {
+	case r.Message == "committed" && said["trimmed"] != "0":
+		l.notify(func() { l.w.note("trimmed", l.name, said["table"]) })
+	case r.Message == gaps.Notice:
+		l.notify(func() {
+			l.w.checkGap(l.w.lake.named(said["table"]), l.feedOf(said["topic"]).partition, position(said["from"]))
+		})
 	}
+	return nil
 }

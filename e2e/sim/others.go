@@ -1,9 +1,9 @@
 package sim
 
 import (
-	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -14,9 +14,9 @@ import (
 // takeAway makes a change that may cost the table rows, and notes which.
 func (w *world) takeAway(t *lakeTable, change func()) {
 	var before []*message
-	for index, p := range w.broker.partitions {
+	for _, p := range w.broker.partitions {
 		for _, m := range p.messages {
-			if t.isFedBy(index) && w.holds(t, m) {
+			if t.isFedBy(p) && w.holds(t, m) {
 				before = append(before, m)
 			}
 		}
@@ -49,7 +49,8 @@ func (w *world) rollBack(t *lakeTable, steps int) {
 		return
 	}
 	w.note("rolled back", t.name, "from sequence", t.now.main.SequenceNumber, "to", to.SequenceNumber)
-	if move := func() { w.edit(t).main = to }; to.heads == t.now.main.heads {
+	move := func() { w.edit(t).main = to }
+	if to.heads == t.now.main.heads {
 		move()
 	} else {
 		t.disturbed = true
@@ -66,9 +67,10 @@ func (w *world) replace(t *lakeTable, withQuery bool) {
 	t.disturbed = true
 	w.takeAway(t, func() {
 		v := w.edit(t)
-		if v.main = nil; withQuery {
+		v.main = nil
+		if withQuery {
 			v.sequence++
-			v.main = &snapshot{Snapshot: table.Snapshot{SnapshotID: -int64(w.next()), SequenceNumber: v.sequence, TimestampMs: w.now.UnixMilli()}}
+			v.main = &snapshot{Snapshot: table.Snapshot{SnapshotID: -int64(w.next()), SequenceNumber: v.sequence, TimestampMs: time.Now().UnixMilli()}}
 			v.snapshots = append(v.snapshots, v.main)
 		}
 	})
@@ -83,7 +85,7 @@ func (w *world) expireForeign(t *lakeTable, retainLast int) {
 		v.snapshots = slices.Insert(v.snapshots, 0, s)
 	}
 	w.note("expired by another tool", t.name, "keeping", len(v.snapshots))
-	sweep(before, v)
+	w.sweep(before, v)
 	w.excuseIfTraceless(t)
 }
 
@@ -125,18 +127,46 @@ func (w *world) repair() {
 	}
 	w.repairing = true
 	w.stopSink()
-	w.spawn(nil, func(running *task) {
-		c := &client{w: w, task: running, from: "operator", table: t}
-		r, ctx := repair.Repairer{Committer: c.committer()}, context.Background()
-		c.effect.landed = func() { w.note("rewound", t.name); clear(t.taken) }
-		_, err := retry(running, func() (repair.Result, error) { return r.Rewind(ctx, t.name, &admin{broker: &w.broker, w: w}) })
-		if errors.Is(err, marks.ErrNoHistory) {
-			c.effect.landed = func() { w.note("kept", t.name); w.excuseTaken(t, GivenUp) }
-			_, err = retry(running, func() (repair.Result, error) { return r.Keep(ctx, t.name) })
+	c := &client{process: w.newProcess("operator")}
+	go func() {
+		err := c.rewindOrKeep(t)
+		if c.ctx.Err() != nil {
+			return
 		}
 		if err != nil && t.now != nil {
 			w.fail(Stuck, "the repair of %s failed: %v", t.name, err)
 		}
 		w.repairing, t.alarmed = false, false
-	})
+	}()
+}
+
+func (c *client) rewindOrKeep(t *lakeTable) error {
+	w, repairer := c.w, repair.Repairer{Committer: c.committer()}
+	c.effect.landed = func() {
+		w.note("rewound", t.name)
+		w.excuseBeheaded(t)
+		clear(t.taken)
+	}
+	_, err := repairer.Rewind(c.ctx, t.name, admin{c.process})
+	if !errors.Is(err, marks.ErrNoHistory) {
+		return err
+	}
+	c.effect.landed = func() {
+		w.note("kept", t.name)
+		w.excuseTaken(t, GivenUp)
+	}
+	_, err = repairer.Keep(c.ctx, t.name)
+	return err
+}
+
+// excuseBeheaded excuses the chunked messages that a rewind brings back without their first chunks.
+func (w *world) excuseBeheaded(t *lakeTable) {
+	for _, p := range w.broker.partitions {
+		for _, m := range p.messages {
+			if t.taken[m] && m.chunked && m.head < p.cursor && m.Position.After(p.lastOf(p.cursor)) {
+				w.note(string(LimitBeheaded), t.name, m)
+				t.excused[m] = LimitBeheaded
+			}
+		}
+	}
 }

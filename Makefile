@@ -10,9 +10,10 @@ sources = go.mod go.sum $(shell find $1 internal -name '*.go' ! -name '*_test.go
 HOST := $(shell uname -s | tr A-Z a-z)-$(shell uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 ENGINES := $(foreach p,$(sort linux-amd64 linux-arm64 $(HOST)),build/engines/bin/$p/pulsar-iceberg-sink)
 SHIM := $(shell find packaging/nar/src -name '*.java')
+SHIM_TESTS := $(shell find packaging/nar/test -name '*.java')
 PYTHON := e2e/servers/pyiceberg
 
-.PHONY: build demo test test-interop test-faults test-sim bench fuzz lint docs install dist clean
+.PHONY: build demo test test-shim test-interop test-faults test-sim bench fuzz lint docs install dist clean
 .DELETE_ON_ERROR:
 
 need-%:
@@ -38,6 +39,12 @@ build/shim.done: $(SHIM) packaging/nar/api.xml
 	api=$$($(SETUP)/jars packaging/nar/api.xml) && javac --release 17 -proc:none -Xlint:all -Werror -cp "$$api/*" -d build/shim $(SHIM)
 	@touch $@
 
+build/shim-test.done: build/shim.done $(SHIM_TESTS) packaging/nar/test.xml
+	@rm -rf build/shim-test
+	jars=$$($(SETUP)/jars packaging/nar/test.xml) && \
+		javac --release 17 -proc:none -Xlint:all,-path,-classfile -Werror -cp "build/shim:$$jars/*" -d build/shim-test $(SHIM_TESTS)
+	@touch $@
+
 # An instance unpacks an archive only if it has the bundled-dependencies folder, even an empty one.
 dist/pulsar-iceberg.nar: build/shim.done $(ENGINES) packaging/nar/META-INF/services/pulsar-io.yaml
 	@mkdir -p dist
@@ -49,7 +56,12 @@ demo: build
 # The race detector needs a C compiler on Linux. Where CI is set, it is not optional.
 RACE = $(if $(CI)$(filter darwin-%,$(HOST))$(shell command -v cc),-race,$(warning No C compiler, so no race detector: apt install gcc))
 
-test: need-python need-ps build
+test-shim: build/shim-test.done
+	jars=$$($(SETUP)/jars packaging/nar/test.xml) && java -XX:TieredStopAtLevel=1 -cp "packaging/nar/test:build/shim-test:build/shim:$$jars/*" \
+		org.junit.platform.console.ConsoleLauncher execute --select-package pulsariceberg --fail-if-no-tests --disable-banner --details summary \
+		--config junit.jupiter.execution.timeout.default=40s
+
+test: need-python need-ps build test-shim
 	@$(SETUP)/venv $(PYTHON)/requirements.txt >/dev/null
 	go test $(RACE) -timeout 40m $(TESTFLAGS) $$(go list ./... | grep -v /e2e/interop/)
 
@@ -61,6 +73,7 @@ test-interop: need-python need-ps need-micromamba build
 # TESTFLAGS='-seed N' repeats a run's faults, and '-kills N' sets how many kills and freezes there are.
 test-faults: need-python need-ps need-micromamba build
 	CGO_ENABLED=0 go test -timeout 60m ./e2e/interop/faults -count=1 -v $(TESTFLAGS)
+	CGO_ENABLED=0 go test -timeout 60m ./e2e/broker -count=1 -v -full
 
 HISTORIES ?= 10000
 test-sim: need-go
@@ -78,7 +91,7 @@ fuzz:
 # $(call javac,SOURCES,POM) compiles Java that tests run. Both are under e2e.
 javac = jars=$$($(SETUP)/jars e2e/$2.xml) && javac -proc:none -Xlint:all,-path,-classfile -Werror -cp "$$jars/*" -d build/lint e2e/$1.java
 
-lint: build/shim.done
+lint: build/shim-test.done
 	CGO_ENABLED=0 go vet ./...
 	$(call javac,servers/clients/*,servers/pulsar/broker)
 	$(foreach s,spark hive rest hdfs,$(call javac,servers/$s/*,servers/$s/$s) &&) true

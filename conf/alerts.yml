@@ -23,8 +23,8 @@ groups:
       # A healthy backlog rises and falls with each commit. Here even its troughs are above the peaks of before.
       - alert: IcebergSinkFallingBehind
         expr: |
-          min by (subscription, topic) (min_over_time(pulsar_iceberg_backlog_entries[10m]))
-            > max by (subscription, topic) (max_over_time(pulsar_iceberg_backlog_entries[10m] offset 20m))
+          min_over_time((sum by (subscription, topic) (pulsar_iceberg_backlog_entries))[10m:30s])
+            > max_over_time((sum by (subscription, topic) (pulsar_iceberg_backlog_entries))[10m:30s] offset 20m)
           and on (subscription) pulsar_iceberg_commit_interval_seconds <= 600
         for: 15m
         labels: {severity: warning}

@@ -1,12 +1,10 @@
 # Mirrors a database from the topics of a Debezium source in the namespace public/cdc.
 name: mirror
 topicsPattern: persistent://public/cdc/.*
-processingGuarantees: EFFECTIVELY_ONCE
 sourceSubscriptionName: iceberg
 sourceSubscriptionPosition: Earliest
 cleanupSubscription: false
 configs:
-  consumer: direct
   pulsar:
     brokerServiceUrl: pulsar://127.0.0.1:6650
     webServiceUrl: http://127.0.0.1:8080

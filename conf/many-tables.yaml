@@ -1,7 +1,6 @@
 # One table for each topic of a namespace, and one for each kind of event on a mixed topic.
 name: apps
 topicsPattern: persistent://public/default/app_.*
-processingGuarantees: EFFECTIVELY_ONCE
 sourceSubscriptionName: iceberg
 sourceSubscriptionPosition: Earliest
 cleanupSubscription: false

@@ -1,7 +1,6 @@
 # All the topics of a namespace, routed to tables by name.
 name: shop
 topicsPattern: persistent://public/default/shop_.*
-processingGuarantees: EFFECTIVELY_ONCE
 sourceSubscriptionName: iceberg
 sourceSubscriptionPosition: Earliest
 cleanupSubscription: false

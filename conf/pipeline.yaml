@@ -2,7 +2,6 @@
 # docs/pipeline.md walks through this file.
 name: user-actions
 inputs: [persistent://public/default/user_actions]
-processingGuarantees: EFFECTIVELY_ONCE
 sourceSubscriptionName: iceberg
 sourceSubscriptionPosition: Earliest
 cleanupSubscription: false

@@ -2,7 +2,6 @@
 # `pulsar-admin sinks create --sink-config-file` and `pulsar-iceberg-sink run --config`.
 name: user-events
 inputs: [persistent://public/default/user_events]
-processingGuarantees: EFFECTIVELY_ONCE
 sourceSubscriptionName: iceberg
 sourceSubscriptionPosition: Earliest
 cleanupSubscription: false

@@ -50,6 +50,8 @@ var fromClients = map[string]landed{
 	"java_inline_primitives":    {rows: javaPrimitives},
 	"java_separated_primitives": {rows: javaPrimitives},
 	"java_inline_null":          {rows: `{"key": "gone", "value": null}`},
+	"java_separated_null":       {rejects: []string{"null_value"}},
+	"java_empty_key":            {rows: `{"k": "你好 🌏", "at": null, "value": ""}`},
 	"java_pair_protobuf":        {rows: `{"key": 7, "value": ` + javaType + `}`},
 	"java_protobuf":             {rows: javaType + "," + javaDefaultType},
 	"java_empty":                {rows: `{"k": "AQID", "at": 1700000000120000, "value": ""}, {"k": "k", "at": null, "value": "x"}, {"k": null, "at": null, "value": ""}`},
@@ -67,25 +69,18 @@ func TestValuesFromRealClients(t *testing.T) {
 	require.NoError(t, cluster.ProduceWithJava(t.Context(), prefix+"java_"))
 	require.NoError(t, cluster.ProduceWithPython(t.Context(), prefix+"python_"))
 
-	inWorker, inRun := maps.Clone(fromClients), maps.Clone(fromClients)
-	// Pulsar's runtime dies on a message with no value.
-	inRun["java_separated_null"] = landed{rejects: []string{"null_value"}}
-	// `run` has the key of an empty message only from an HTTP header, which cannot hold every text.
-	inWorker["java_empty_key"] = landed{rows: `{"k": "你好 🌏", "at": null, "value": ""}`}
-	inRun["java_empty_key"] = landed{rejects: []string{"null_value"}}
-
-	worker.tableForEach(prefix, inWorker)
+	worker.tableForEach(prefix, fromClients)
 	worker.deploy()
-	own.tableForEach(prefix, inRun)
+	own.tableForEach(prefix, fromClients)
 	own.drain()
-	t.Run("run", func(t *testing.T) { own.holdsEach(t, prefix, inRun) })
-	for topic := range inWorker {
+	t.Run("run", func(t *testing.T) { own.holdsEach(t, prefix, fromClients) })
+	for topic := range fromClients {
 		lake.AwaitEqual(t, true, func() bool {
 			s, err := cluster.Subscription(t.Context(), prefix+topic, worker.name)
 			return err == nil && s.MsgBacklog == 0
 		})
 	}
-	t.Run("worker", func(t *testing.T) { worker.holdsEach(t, prefix, inWorker) })
+	t.Run("worker", func(t *testing.T) { worker.holdsEach(t, prefix, fromClients) })
 }
 
 // tableForEach has the job read some topics, on a subscription of its own name.

@@ -53,10 +53,9 @@ func TestFirstSignalCommits(t *testing.T) {
 }
 
 // The frozen instance has rows in its buffers that the other then commits.
-func TestInstancesThatFreezeAndDie(t *testing.T) { eachWay(t, 4, freezeAndDie) }
-
-func freezeAndDie(t *testing.T, j *job, configure func(...string)) {
-	configure("interval: 1s", "interval: 1h")
+func TestInstancesThatFreezeAndDie(t *testing.T) {
+	j := newJob(t, 4)
+	j.configure("interval: 1s", "interval: 1h")
 	j.produce(1)
 	first := j.start("run", "--json")
 	j.settled()
@@ -66,7 +65,7 @@ func freezeAndDie(t *testing.T, j *job, configure func(...string)) {
 	require.NoError(t, first.Process.Process.Signal(syscall.SIGSTOP))
 	require.NoError(t, cluster.Call(t.Context(), http.MethodPut, servers.TopicPath(j.name)+"/unload", nil, nil))
 
-	configure()
+	j.configure()
 	second := j.start("run")
 	second.Logged("committed")
 	second.Kill()
@@ -78,9 +77,8 @@ func freezeAndDie(t *testing.T, j *job, configure func(...string)) {
 	j.settled()
 }
 
-func TestCursorResetWhileRunning(t *testing.T) { eachWay(t, 2, cursorReset) }
-
-func cursorReset(t *testing.T, j *job, _ func(...string)) {
+func TestCursorResetWhileRunning(t *testing.T) {
+	j := newJob(t, 2)
 	j.produce(5000)
 	run := j.start("run", "--json")
 	j.settled()
@@ -94,12 +92,8 @@ func cursorReset(t *testing.T, j *job, _ func(...string)) {
 
 func TestPatternMatchesWholeNamesAndFindsNewTopics(t *testing.T) {
 	t.Parallel()
-	eachWay(t, 0, pattern)
-}
-
-func pattern(t *testing.T, j *job, configure func(...string)) {
-	t.Parallel()
-	configure("inputs: ["+j.name+"]", "topicsPattern: persistent://public/default/"+j.name+"(_new)?", "Earliest", "Latest")
+	j := newJob(t, 0)
+	j.configure("inputs: ["+j.name+"]", "topicsPattern: persistent://public/default/"+j.name+"(_new)?", "Earliest", "Latest")
 	require.NoError(t, cluster.CreateTopic(t.Context(), j.name+"_newer", 0))
 	j.start("run").Logged("subscribed")
 	j.produce(10)
@@ -195,24 +189,35 @@ func TestCheckLeavesNothingBehind(t *testing.T) {
 	require.Contains(t, report, "a worker would refuse this: cleanupSubscription")
 }
 
+// behindAGate has the job reach one of the broker's ports through a gate that is shut.
+func (j *job) behindAGate(port int) *servers.Proxy {
+	gate, err := servers.NewGate(port)
+	require.NoError(j.t, err)
+	j.t.Cleanup(func() { gate.Close() })
+	j.configure(fmt.Sprint("127.0.0.1:", port), gate.Address())
+	require.Contains(j.t, j.start("check").Exits(1), "fail  broker")
+	return gate
+}
+
 func TestSinkWaitsForTheBroker(t *testing.T) {
 	t.Parallel()
-	for service, port := range map[string]int{"web": cluster.WebPort, "binary": cluster.BrokerPort} {
-		t.Run(service, func(t *testing.T) {
-			j := newJob(t, 0)
-			j.produce(10)
-			gate, err := servers.NewGate(port)
-			require.NoError(t, err)
-			defer gate.Close()
-			j.configure(fmt.Sprint("127.0.0.1:", port), gate.Address())
-			require.Contains(t, j.start("check").Exits(1), "fail  broker")
-			run := j.start("run", "--drain")
-			run.Logged("waiting for the broker")
-			gate.Open()
-			run.Exits(0)
-			j.settled()
-		})
-	}
+	j := newJob(t, 0)
+	j.produce(10)
+	gate := j.behindAGate(cluster.BrokerPort)
+	run := j.start("run", "--drain")
+	run.Logged("waiting for the broker")
+	gate.Open()
+	run.Exits(0)
+	j.settled()
+}
+
+func TestRowsLandWhileTheHTTPServiceIsDown(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 0)
+	j.produce(10)
+	j.behindAGate(cluster.WebPort)
+	j.start("run", "--drain").Exits(0)
+	j.settled()
 }
 
 func TestValuesFromPulsarsJavaClient(t *testing.T) {

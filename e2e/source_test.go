@@ -52,34 +52,18 @@ func (j *job) subscribe(patience time.Duration) (s *broker.Subscription, disconn
 	file, err := config.Load(j.file, config.Standalone)
 	require.NoError(j.t, err)
 	log := slog.New(slog.DiscardHandler)
-	client, err := broker.NewClient(file.Configs.Pulsar, log)
+	client, err := broker.NewClient(&file.Configs, nil)
 	require.NoError(j.t, err)
 	client.Patience = patience
-	s, err = client.Subscribe(file, &fault.Waiter{Log: log})
-	require.NoError(j.t, err)
+	s = client.Subscribe(file, nil, &fault.Waiter{Log: log})
 	disconnect = sync.OnceFunc(s.Close)
 	j.t.Cleanup(disconnect)
 	<-s.Joined()
 	return s, disconnect
 }
 
-// eachWay runs a test under each value of pulsar.receive. Its configure stands for the job's.
-func eachWay(t *testing.T, partitions int, test func(t *testing.T, j *job, configure func(changes ...string))) {
-	for _, way := range []string{"messages", "entries"} {
-		t.Run(way, func(t *testing.T) {
-			j := newJob(t, partitions)
-			configure := func(changes ...string) { j.configure(append(receiving(way), changes...)...) }
-			configure()
-			test(t, j, configure)
-		})
-	}
-}
-
-func receiving(way string) []string { return []string{"pulsar: {", "pulsar: {receive: " + way + ", "} }
-
-func TestStalledConsumerLeavesAndComesBackWithoutAGap(t *testing.T) { eachWay(t, 0, stalledConsumer) }
-
-func stalledConsumer(t *testing.T, j *job, _ func(...string)) {
+func TestStalledConsumerLeavesAndComesBackWithoutAGap(t *testing.T) {
+	j := newJob(t, 0)
 	s, _ := j.subscribe(300 * time.Millisecond)
 	j.produce(50_000)
 	lake.AwaitEqual(t, 0, func() int {
@@ -110,9 +94,8 @@ func (sealed) Encrypt(_ []string, _ crypto.KeyReader, metadata crypto.MessageMet
 	return payload, nil
 }
 
-func TestEncryptedMessageStopsRunAndIsNotPassed(t *testing.T) { eachWay(t, 0, encryptedMessage) }
-
-func encryptedMessage(t *testing.T, j *job, _ func(...string)) {
+func TestEncryptedMessageStopsADrainAndIsNotPassed(t *testing.T) {
+	j := newJob(t, 0)
 	client, err := events.NewClient(cluster.BrokerURL)
 	require.NoError(t, err)
 	defer client.Close()
@@ -130,16 +113,8 @@ func encryptedMessage(t *testing.T, j *job, _ func(...string)) {
 }
 
 func TestTheEnginesOwnConsumer(t *testing.T) {
-	for _, acks := range []string{"cumulative", "individual"} {
-		t.Run(acks, func(t *testing.T) { runSuite(t, "  commit:", "  acks: "+acks+"\n  commit:") })
-	}
-	t.Run("entries", func(t *testing.T) { runSuite(t, receiving("entries")...) })
-}
-
-func runSuite(t *testing.T, changes ...string) {
 	sourcetest.Run(t, func(t *testing.T) sourcetest.Topic {
 		j := newJob(t, 0)
-		j.configure(changes...)
 		return sourcetest.Topic{
 			Name:    "persistent://public/default/" + j.name,
 			Publish: func(schema *source.Schema, batch ...sourcetest.Outgoing) { j.publish(j.name, schema, batch...) },

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"log/slog"
 	"net/http"
 	"os"
 	"strings"
@@ -46,7 +45,7 @@ func (j *job) peeker() func(marks.Position) (*marks.Stamp, error) {
 	require.NoError(j.t, err)
 	file, err := config.Parse(j.file, text, config.Standalone, nil)
 	require.NoError(j.t, err)
-	client, err := broker.NewClient(file.Configs.Pulsar, slog.New(slog.DiscardHandler))
+	client, err := broker.NewClient(&file.Configs, nil)
 	require.NoError(j.t, err)
 	j.t.Cleanup(client.Close)
 	return func(from marks.Position) (*marks.Stamp, error) {

@@ -2,14 +2,12 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -22,6 +20,10 @@ import (
 func (j *job) deploy(args ...string) {
 	j.t.Helper()
 	j.admin(append([]string{"sinks", "create", "--archive", nar, "--sink-config-file", j.file}, args...)...)
+	j.deleteAtTheEnd()
+}
+
+func (j *job) deleteAtTheEnd() {
 	name := j.name
 	j.t.Cleanup(func() {
 		_ = cluster.Call(context.Background(), http.MethodDelete, "v3/sinks/public/default/"+name, nil, nil)
@@ -60,14 +62,53 @@ func gone(t *testing.T, pid int) {
 // failsWith waits for the sink's status to show a cause.
 func (j *job) failsWith(cause string) {
 	j.t.Helper()
-	lake.Await(j.t, func() error {
-		var status any
-		err := cluster.Call(j.t.Context(), http.MethodGet, "v3/sinks/public/default/"+j.name+"/status", nil, &status)
-		if err == nil && !strings.Contains(fmt.Sprint(status), cause) {
-			return fmt.Errorf("the status does not say %q: %v", cause, status)
+	lake.Await(j.t, func() error { return cluster.SinkShows(j.t.Context(), "public/default/"+j.name, cause) })
+}
+
+// counted waits until the first instance has read and written so many messages.
+func (j *job) counted(read, written int64) {
+	j.t.Helper()
+	lake.AwaitEqual(j.t, [2]int64{read, written}, func() (counts [2]int64) {
+		status, _ := cluster.SinkStatus(j.t.Context(), "public/default/"+j.name)
+		if len(status) > 0 {
+			counts = [2]int64{status[0].NumReadFromPulsar, status[0].NumWrittenToSink}
 		}
+		return counts
+	})
+}
+
+func TestAFewFlagsLandRowsAndGiveTrueCounts(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
+	configs := fmt.Sprintf(`{"catalog": {"uri": %q, "warehouse": %q}, "tables": [{"name": %q}], "commit": {"interval": "1s"}}`, j.Options().URI, j.Options().Warehouse, table)
+	j.sinks("create", "--archive", nar, "--inputs", j.name, "--cleanup-subscription=false", "--sink-config", configs)
+	j.deleteAtTheEnd()
+	ours := "public/default/" + j.name
+	lake.Await(t, func() error {
+		_, err := cluster.Subscription(t.Context(), j.name, ours)
 		return err
 	})
+	j.produce(1000)
+	require.NoError(t, cluster.SendKeyed(t.Context(), j.name, false, "no-value", "k=not Avro"))
+	j.counted(1002, 1000)
+	j.failsWith("2 rejects since this instance started")
+	j.EachOnce(table, 1000)
+	require.Len(t, j.Rows("db.pulsar_rejects", "message_id"), 2)
+
+	status := j.sinks("status")
+	for _, shown := range []string{`"running" : true`, `"numRestarts" : 0`, `"numReadFromPulsar" : 1002`, `"numWrittenToSink" : 1000`, `"numSystemExceptions" : 0`, "2 rejects", "has code: "} {
+		require.Contains(t, status, shown)
+	}
+
+	// The engine is the only consumer, and the runtime has made no subscription of its own.
+	var stats struct {
+		Subscriptions map[string]struct {
+			Type      string
+			Consumers []struct{}
+		}
+	}
+	require.NoError(t, cluster.Call(t.Context(), http.MethodGet, servers.TopicPath(j.name)+"-partition-0/stats", nil, &stats))
+	require.Equal(t, "map["+ours+":{Failover [{}]}]", fmt.Sprint(stats.Subscriptions))
 }
 
 // Each fault comes while a slice of the million is on its way.
@@ -126,7 +167,8 @@ func TestAMillionRowsThroughEveryFault(t *testing.T) {
 func (j *job) trickle(n int64, done func() bool) {
 	end := j.sent + n
 	lake.Await(j.t, func() error {
-		if j.produce(min(400, end-j.sent)); !done() {
+		j.produce(min(400, end-j.sent))
+		if !done() {
 			return errors.New("the instances have not all joined")
 		}
 		return nil
@@ -145,17 +187,7 @@ func TestLifeOfASink(t *testing.T) {
 	j.produceTo(other, 300)
 	j.deploy("--secrets", secrets)
 	j.settled(j.name, other)
-
-	var status struct {
-		Instances []struct {
-			Status struct {
-				Running                             bool
-				NumReadFromPulsar, NumWrittenToSink int
-			}
-		}
-	}
-	require.NoError(t, json.Unmarshal([]byte(j.sinks("status")), &status))
-	require.Equal(t, "{true 1000 1000}", fmt.Sprint(status.Instances[0].Status))
+	j.counted(1000, 1000)
 
 	old := j.instances(1)
 	j.produce(100)
@@ -184,11 +216,11 @@ func TestLifeOfASink(t *testing.T) {
 func TestUnsafeSettingsAreRefusedInOneMessage(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 0)
-	j.configure("processingGuarantees: EFFECTIVELY_ONCE", "timeoutMs: 10000", "cleanupSubscription: false", "", "catalog: "+j.YAML(), "")
+	j.configure("cleanupSubscription: false", "timeoutMs: 10000", "catalog: "+j.YAML(), "")
 	j.deploy()
-	j.failsWith("4 problems")
+	j.failsWith("3 problems")
 	status := j.sinks("status")
-	for _, remedy := range []string{"must be EFFECTIVELY_ONCE", "set cleanupSubscription: false", "timeoutMs: would redeliver", "configs.catalog.uri: is needed in a worker"} {
+	for _, remedy := range []string{"--cleanup-subscription=false", "set cleanupSubscription: false", "timeoutMs: would have no effect", "configs.catalog.uri: is needed in a worker"} {
 		require.Contains(t, status, remedy)
 	}
 }

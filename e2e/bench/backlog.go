@@ -37,7 +37,7 @@ func (b *bench) needPulsar() error {
 		return nil
 	}
 	// By default a Failover consumer gets nothing for its first second, which would be a large part of a run.
-	p, err := servers.StartPulsarWith(b.ctx, servers.PulsarOptions{Dir: filepath.Join(b.dir, "pulsar"), Settings: []string{"activeConsumerFailoverDelayTimeMillis=0"}})
+	p, err := servers.StartPulsarWith(b.ctx, servers.PulsarOptions{Dir: filepath.Join(b.dir, "pulsar")})
 	if err == nil {
 		b.pulsar = p
 	}

@@ -34,7 +34,6 @@ type job struct {
 type setup struct {
 	inputs []string
 	layout
-	entries bool
 	// catalog is SQLite in the job's folder if it is empty.
 	catalog string
 	// settings are more lines under configs.
@@ -46,10 +45,7 @@ func (b *bench) newJob(s setup) (job, error) {
 	j := job{name: fmt.Sprint("job", b.jobs), layout: s.layout}
 	j.dir = filepath.Join(b.dir, j.name)
 	j.file = filepath.Join(j.dir, "sink.yaml")
-	var receive, entry string
-	if s.entries {
-		receive = ", receive: entries"
-	}
+	var entry string
 	if s.partitionBy != "" {
 		entry += fmt.Sprintf(", partitionBy: [%q]", s.partitionBy)
 	}
@@ -61,16 +57,15 @@ func (b *bench) newJob(s setup) (job, error) {
 	}
 	text := fmt.Sprintf(`name: %s
 inputs: [%s]
-processingGuarantees: EFFECTIVELY_ONCE
 sourceSubscriptionName: %[1]s
 sourceSubscriptionPosition: Earliest
 cleanupSubscription: false
 configs:
   catalog: %[3]s
-  pulsar: {brokerServiceUrl: %q, webServiceUrl: %q%s}
+  pulsar: {brokerServiceUrl: %q, webServiceUrl: %q}
   tables: [{name: %s%s}]
   %s
-`, j.name, strings.Join(s.inputs, ", "), s.catalog, b.pulsar.BrokerURL, b.pulsar.WebURL, receive, tableName, entry, strings.Join(s.settings, "\n  "))
+`, j.name, strings.Join(s.inputs, ", "), s.catalog, b.pulsar.BrokerURL, b.pulsar.WebURL, tableName, entry, strings.Join(s.settings, "\n  "))
 	return j, errors.Join(os.MkdirAll(j.dir, 0o777), os.WriteFile(j.file, []byte(text), 0o666))
 }
 
@@ -191,7 +186,7 @@ func (n *landing) by(s setup, land func(job) (usage, error), compare bool) func(
 
 // ours returns such a measurement of `run --drain`, with no peer to compare columns with.
 func (n *landing) ours(settings ...string) func() (usage, error) {
-	return n.by(setup{entries: *receive == "entries", settings: settings}, n.drainJob, false)
+	return n.by(setup{settings: settings}, n.drainJob, false)
 }
 
 func (n *landing) check(j job, compare bool) error {

@@ -28,7 +28,6 @@ var (
 	files      = flag.Int("files", 2000, "small files to rewrite, of which Spark is compared on a quarter; the compactor's other tables scale with it")
 	scale      = flag.Float64("scale", 1, "multiplies every backlog, and the files that Spark is compared on")
 	rounds     = flag.Int("rounds", 3, "turns of each sink, and of Spark's rewrites")
-	receive    = flag.String("receive", "entries", "with `messages`, nothing is run with pulsar.receive: entries")
 	runMemory  = flag.String("memory", "", "the memory setting of run beside the Java sink, if not its default")
 	withWorker = flag.Bool("worker", true, "also land the events by sinks create")
 	javaQueue  = flag.Int64("java-queue", 10_000, "the Java sink's receiver queue for each partition, which is cut to 16 MiB of large messages")
@@ -125,8 +124,8 @@ func run(ctx context.Context) error {
 
 // chosen checks the flags, and returns the benchmarks that -only names, each once.
 func chosen(all map[string]func() error) (names []string, _ error) {
-	if *rounds < 1 || *scale <= 0 || *receive != "entries" && *receive != "messages" {
-		return nil, errors.New("-rounds and -scale must be above 0, and -receive must be entries or messages")
+	if *rounds < 1 || *scale <= 0 {
+		return nil, errors.New("-rounds and -scale must be above 0")
 	}
 	for group := range strings.SplitSeq(*only, ",") {
 		for name := range strings.SplitSeq(cmp.Or(groups[group], group), ",") {

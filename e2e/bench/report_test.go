@@ -26,7 +26,7 @@ func TestThePageHasAPlaceForEachTableAndTheChart(t *testing.T) {
 	for _, table := range []*results{targetsTable, floorsTable, keyedTable, growthTable, steadyTable, sparkTable, sizingTable} {
 		b.rows[table] = nil
 	}
-	b.rows[sinksTable] = [][]string{{"Trial", byEntries, "10", "1,230 (1,000 to 2,000)", "2.50", "1", "1", "1"}}
+	b.rows[sinksTable] = [][]string{{"Trial", byRun, "10", "1,230 (1,000 to 2,000)", "2.50", "1", "1", "1"}}
 	require.NoError(t, b.writePage(dir))
 	chart, err := os.ReadFile(filepath.Join(dir, chartName))
 	require.NoError(t, err)
@@ -34,5 +34,5 @@ func TestThePageHasAPlaceForEachTableAndTheChart(t *testing.T) {
 		Text []string `xml:"text"`
 	}
 	require.NoError(t, xml.Unmarshal(chart, &svg))
-	require.Subset(t, svg.Text, []string{"Trial", "run, entries", "2.50× (1,230)"})
+	require.Subset(t, svg.Text, []string{"Trial", "run", "2.50× (1,230)"})
 }

@@ -43,10 +43,7 @@ func (b *bench) sinks(w workload) error {
 	if *runMemory != "" {
 		settings = []string{"memory: " + *runMemory}
 	}
-	add(byLibrary, n.by(setup{settings: settings}, drain, true))
-	if *receive == "entries" {
-		add(byEntries, n.by(setup{settings: settings, entries: true}, drain, true))
-	}
+	add(byRun, n.by(setup{settings: settings}, drain, true))
 	var noWorker error
 	if w.least[byWorker] > 0 && *withWorker {
 		var i *instance
@@ -99,7 +96,7 @@ func (b *bench) reportSink(w workload, name string, r, java runs) {
 // holdSinks holds each of ours to the Java sink.
 func (b *bench) holdSinks(w workload, by map[string]runs) {
 	java, largest := by[byJava], 0.0
-	for _, name := range []string{byLibrary, byWorker, byEntries} {
+	for _, name := range []string{byRun, byWorker} {
 		if r := by[name]; !r.failed() && !java.failed() {
 			if largest = max(largest, r.rowBytes().median); w.least[name] > 0 {
 				b.atLeast(fmt.Sprintf("%s, %s: rows for each CPU second over the Java sink's", w.title, name), r.perCPUSecond().median/java.perCPUSecond().median, w.least[name])
@@ -113,14 +110,14 @@ func (b *bench) holdSinks(w workload, by map[string]runs) {
 
 // holdHeadline has the targets that only the Avro events are held to, and the sizing that follows from them.
 func (b *bench) holdHeadline(w workload, by map[string]runs) {
-	java, entries, zstd := by[byJava], by[byEntries], by[byZstd]
-	if !entries.failed() {
+	java, run, zstd := by[byJava], by[byRun], by[byZstd]
+	if !run.failed() {
 		if !zstd.failed() {
-			b.atMost(w.title+", "+byEntries+": CPU over that of zstd alone", entries.cpu().median/zstd.cpu().median, 2.5)
+			b.atMost(w.title+", "+byRun+": CPU over that of zstd alone", run.cpu().median/zstd.cpu().median, 2.5)
 		}
-		b.atLeast(w.title+", "+byEntries+": millions of rows for each two CPU seconds", 2*entries.perCPUSecond().median/1e6, 1)
+		b.atLeast(w.title+", "+byRun+": millions of rows for each two CPU seconds", 2*run.perCPUSecond().median/1e6, 1)
 	}
-	for _, name := range []string{byLibrary, byEntries, byWorker} {
+	for _, name := range []string{byRun, byWorker} {
 		r := by[name]
 		if r.failed() {
 			continue

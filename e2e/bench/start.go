@@ -100,7 +100,7 @@ func asFunction(path string) error {
 		return err
 	}
 	return os.WriteFile(path, []byte(strings.NewReplacer(
-		"processingGuarantees: EFFECTIVELY_ONCE", "retainOrdering: true", "sourceSubscriptionName", "subName",
+		"cleanupSubscription: false", "cleanupSubscription: false\nretainOrdering: true", "sourceSubscriptionName", "subName",
 		"sourceSubscriptionPosition", "subscriptionPosition", "configs:", "userConfig:",
 	).Replace(string(text))), 0o666)
 }

@@ -134,7 +134,7 @@ func (b *bench) steadyJob(s steady, catalog string, settings ...string) (job, er
 		return job{}, err
 	}
 	settings = append(settings, fmt.Sprintf("commit: {interval: %s}", s.interval))
-	return b.newJob(setup{inputs: []string{s.topic}, layout: byDay, entries: *receive == "entries", catalog: catalog, settings: settings})
+	return b.newJob(setup{inputs: []string{s.topic}, layout: byDay, catalog: catalog, settings: settings})
 }
 
 // startOurs starts the run command of the sink or the compactor.

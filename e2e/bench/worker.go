@@ -84,21 +84,17 @@ func (i *instance) stop() {
 	_ = i.lake.Close()
 }
 
-// await waits for the one commit that lands a backlog. After an earlier one, the rest would wait out the interval.
+// await waits until a backlog has landed. If the broker left a hole, an early commit makes the rest wait out the interval.
 func (i *instance) await(l *backlog) error {
 	ctx, cancel := i.oneRun()
 	defer cancel()
-	var rows int64
-	err := servers.Until(ctx, func() (err error) {
-		if rows, err = i.stored(i.lake, "total-records"); err == nil && rows <= l.from {
-			return errors.New("the instance has not committed " + l.topic)
+	return servers.Until(ctx, func() error {
+		rows, err := i.stored(i.lake, "total-records")
+		if err == nil && rows < l.from+l.rows {
+			return errors.New("the instance has not committed all of " + l.topic)
 		}
 		return err
 	})
-	if err == nil && rows != l.from+l.rows {
-		return fmt.Errorf("the instance committed %d rows of the %d in a turn: lower -scale", rows-l.from, l.rows)
-	}
-	return err
 }
 
 // land measures both processes, the JVM's compilers too, until the next backlog is in the table. The peaks are those of their lives.

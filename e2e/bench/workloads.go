@@ -39,10 +39,9 @@ type workload struct {
 
 // The ways to land a backlog.
 const (
-	byJava    = "The Java sink"
-	byLibrary = "`run`"
-	byEntries = "`run`, `entries`"
-	byWorker  = "`sinks create`"
+	byJava   = "The Java sink"
+	byRun    = "`run`"
+	byWorker = "`sinks create`"
 )
 
 var (
@@ -60,10 +59,10 @@ func headlineRows() int64 { return scaled(*small * 3 / 4) }
 func workloads() []workload {
 	single := *avroEvents
 	single.name, single.unbatched = "unbatched", true
-	twice, ahead := map[string]float64{byEntries: 2}, map[string]float64{byLibrary: 1, byEntries: 1}
+	twice, ahead := map[string]float64{byRun: 2}, map[string]float64{byRun: 1}
 	half := scaled(*small / 2)
 	return []workload{
-		{"events", "Avro events", avroEvents, headlineRows(), byDay, "1g", map[string]float64{byLibrary: 1.7, byWorker: 1.7, byEntries: 4}, true},
+		{"events", "Avro events", avroEvents, headlineRows(), byDay, "1g", map[string]float64{byRun: 1.8, byWorker: 1.6}, true},
 		{"json", "JSON events", jsonEvents, half, byDay, "1g", twice, false},
 		{"unbatched", "Unbatched", &single, scaled(*small / 10), byDay, "1g", ahead, true},
 		{"wide", "200 columns", wideRows(), scaled(*small * 3 / 80), layout{}, "1g", twice, false},

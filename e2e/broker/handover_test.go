@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"net/http"
 	"syscall"
 	"testing"
 	"time"
@@ -13,19 +14,25 @@ import (
 
 // While the broker waits out its Failover delay, the rate limiter's retry reads on, and serves the new instance from where the old had got to.
 func TestASecondInstanceJoinsOneThatIsBehind(t *testing.T) {
-	t.Parallel()
-	j := newJob(t, byRun, 8)
-	j.configs["commit"] = keys{"interval": "60s"}
-	j.limitRate(4000)
-	j.send(j.topic, pulsar.ProducerOptions{BatchingMaxMessages: 20}, j.numbered(400_000)...)
+	eachWay(t, runAndSink, 8, func(t *testing.T, j *job) {
+		j.configs["commit"] = keys{"interval": "60s"}
+		j.limitRate(4000)
+		j.send(j.topic, pulsar.ProducerOptions{BatchingMaxMessages: 20}, j.numbered(400_000)...)
 
-	first := j.run()
-	first.Logged("committed")
-	time.Sleep(2 * time.Second) // in which it takes rows that it does not commit
-	second := j.run()
-	second.Logged("committed")
-	j.limitRate(-1)
-	j.stopAndDrain(second, first)
+		j.start()
+		lake.AwaitEqual(t, true, func() bool { return j.count(table) > 0 })
+		time.Sleep(2 * time.Second) // in which it takes rows that it does not commit
+		second := j.run()
+		second.Logged("committed")
+		j.limitRate(-1)
+		terminate(second)
+		if j.way == bySink {
+			j.call(http.MethodPost, j.path()+"/stop", nil)
+			j.stopAndDrain()
+		} else {
+			j.stopAndDrain(j.runs[0])
+		}
+	})
 }
 
 // The write to the paused instance's socket ends during that delay, and the broker then reads on for the new one.

@@ -1,15 +1,20 @@
 package broker
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"mime/multipart"
 	"net/http"
+	"net/textproto"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -17,7 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pulsar-iceberg/e2e/lake"
-	"pulsar-iceberg/e2e/servers"
+	"pulsar-iceberg/internal/catalog"
 )
 
 // way is one of starting the engine.
@@ -29,6 +34,10 @@ const (
 	bySink     way = "sink"
 )
 
+// runAndSink are the ways that differ in more than who starts the process. On this open cluster a sink
+// has the worker's Java client sign in, just as under consumer: runtime.
+var runAndSink = []way{byRun, bySink}
+
 const (
 	table   = "db.events"
 	rejects = "db.pulsar_rejects"
@@ -39,9 +48,10 @@ type keys = map[string]any
 // job is a namespace, a topic in it, and a lake. Its name is the namespace's, the subscription's, and the sink's or the function's.
 type job struct {
 	*lake.Lake
-	t    *testing.T
-	way  way
-	name string
+	catalog catalog.Catalog
+	t       *testing.T
+	way     way
+	name    string
 	// topic is the full name, and sent counts the numbered messages.
 	topic string
 	sent  int64
@@ -55,6 +65,7 @@ var jobs atomic.Int32
 
 func newJob(t *testing.T, w way, partitions int) *job {
 	j := &job{Lake: lake.New(t), t: t, way: w, name: fmt.Sprint(w, jobs.Add(1))}
+	j.catalog = j.Open()
 	j.topic = j.topicNamed("events")
 	j.call(http.MethodPut, "v2/namespaces/public/"+j.name, keys{"replication_clusters": []string{"standalone"}})
 	j.create(j.topic, partitions)
@@ -100,39 +111,70 @@ func (j *job) file(more keys) string {
 	return j.write(file)
 }
 
+// connection is a value of configs.pulsar that has only the binary protocol.
+func connection() keys { return keys{"brokerServiceUrl": cluster.BrokerURL} }
+
 // command starts one of the binary's, which knows both of the broker's addresses.
 func (j *job) command(args ...string) *lake.Call {
-	file := j.file(keys{"pulsar": keys{"brokerServiceUrl": cluster.BrokerURL, "webServiceUrl": cluster.WebURL}})
-	return lake.Start(j.t, exec.Command(binary, append(args, "--config", file)...), cluster.Dir, j.name)
+	both := connection()
+	both["webServiceUrl"] = cluster.WebURL
+	return j.commandWith(both, args...)
 }
 
-// run starts an instance with no worker.
+func (j *job) commandWith(connection keys, args ...string) *lake.Call {
+	return lake.Start(j.t, exec.Command(binary, append(args, "--config", j.file(keys{"pulsar": connection}))...), cluster.Dir, j.name)
+}
+
+// run starts an instance with no worker, and no HTTP service.
 func (j *job) run(args ...string) *lake.Call {
-	call := j.command(append([]string{"run"}, args...)...)
+	call := j.commandWith(connection(), append([]string{"run"}, args...)...)
 	j.runs = append(j.runs, call)
 	return call
 }
 
-// start starts one instance, in the job's way.
-func (j *job) start(args ...string) {
+// drain returns the log of a run that has landed all there is.
+func (j *job) drain() string {
+	j.t.Helper()
+	call := j.run("--drain")
+	call.Exits(0)
+	return call.Log()
+}
+
+// start starts as many instances as the key parallelism says, or one, in the job's way.
+func (j *job) start() {
 	j.t.Helper()
 	switch j.way {
 	case byRun:
 		j.run()
-		return
 	case byFunction:
-		file := keys{
-			"name": j.name, "inputs": j.top["inputs"], "subName": j.name, "subscriptionPosition": j.top["sourceSubscriptionPosition"],
-			"retainOrdering": true, "cleanupSubscription": false, "userConfig": j.configs,
-		}
-		j.admin("create", append(args, "--go", "file://"+cluster.Dir+"/functions/"+filepath.Base(binary), "--function-config-file", j.write(file))...)
+		j.deploy("functionConfig", filepath.Join("functions", filepath.Base(binary)), keys{
+			"name": j.name, "inputs": j.top["inputs"], "subName": j.name, "subscriptionPosition": j.top["sourceSubscriptionPosition"], "runtime": "GO",
+			"parallelism": j.top["parallelism"], "retainOrdering": true, "cleanupSubscription": false, "userConfig": j.configs,
+		})
 	default:
-		j.admin("create", append(args, "--archive", archive(), "--sink-config-file", j.file(nil))...)
+		file := maps.Clone(j.top)
+		file["configs"] = j.configs
+		j.deploy("sinkConfig", filepath.Join("connectors", filepath.Base(nar)), file)
 	}
-	j.t.Cleanup(func() { _ = cluster.Call(context.Background(), http.MethodDelete, j.path(), nil, nil) })
 }
 
-func archive() string { return "file://" + cluster.Dir + "/connectors/" + filepath.Base(nar) }
+// deploy makes the call of `pulsar-admin … create`, which itself takes seconds to start.
+func (j *job) deploy(part, code string, config keys) {
+	j.t.Helper()
+	var body bytes.Buffer
+	form := multipart.NewWriter(&body)
+	text, err := form.CreatePart(textproto.MIMEHeader{"Content-Disposition": {`form-data; name="` + part + `"`}, "Content-Type": {"application/json"}})
+	require.NoError(j.t, err)
+	require.NoError(j.t, json.NewEncoder(text).Encode(config))
+	require.NoError(j.t, form.WriteField("url", "file://"+filepath.Join(cluster.Dir, code)))
+	require.NoError(j.t, form.Close())
+	response, err := http.Post(cluster.WebURL+"/admin/"+j.path(), form.FormDataContentType(), &body)
+	require.NoError(j.t, err)
+	defer response.Body.Close()
+	answer, _ := io.ReadAll(response.Body)
+	require.Less(j.t, response.StatusCode, 300, "%s", answer)
+	j.t.Cleanup(func() { _ = cluster.Call(context.Background(), http.MethodDelete, j.path(), nil, nil) })
+}
 
 func (j *job) kind() string {
 	if j.way == byFunction {
@@ -143,38 +185,10 @@ func (j *job) kind() string {
 
 func (j *job) path() string { return "v3/" + j.kind() + "/public/default/" + j.name }
 
-func (j *job) admin(verb string, args ...string) string {
-	j.t.Helper()
-	out, err := cluster.Admin(j.t.Context(), append([]string{j.kind(), verb, "--name", j.name}, args...)...)
-	require.NoError(j.t, err)
-	return out
-}
-
 func terminate(call *lake.Call) {
 	call.T.Helper()
 	require.NoError(call.T, call.Process.Process.Signal(syscall.SIGTERM))
 	call.Exits(0)
-}
-
-// instances lists those that run now.
-func (j *job) instances() (running []servers.Instance) {
-	var err error
-	switch j.way {
-	case byRun:
-		for _, call := range j.runs {
-			select {
-			case <-call.Done:
-			default:
-				running = append(running, servers.Instance{Engine: call.Process.Process.Pid})
-			}
-		}
-	case byFunction:
-		running, err = cluster.Functions(j.name)
-	default:
-		running, err = cluster.Instances(j.name)
-	}
-	require.NoError(j.t, err)
-	return running
 }
 
 // settled waits for no backlog, and then has PyIceberg find each numbered message once.
@@ -182,4 +196,20 @@ func (j *job) settled() {
 	j.t.Helper()
 	j.awaitBacklog(0)
 	j.EachOnce(table, int(j.sent))
+}
+
+// count returns how many rows a table's last snapshot has, and 0 while there is no table.
+func (j *job) count(name string) int64 {
+	t, err := j.catalog.Load(j.t.Context(), name)
+	if err != nil || t.CurrentSnapshot() == nil {
+		return 0
+	}
+	n, err := strconv.ParseInt(t.CurrentSnapshot().Summary.Properties["total-records"], 10, 64)
+	require.NoError(j.t, err)
+	return n
+}
+
+func (j *job) awaitCount(name string, rows int64) {
+	j.t.Helper()
+	lake.AwaitEqual(j.t, rows, func() int64 { return j.count(name) })
 }

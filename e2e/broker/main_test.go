@@ -4,6 +4,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,6 +23,16 @@ var (
 	binary  = servers.Path("bin/pulsar-iceberg-sink")
 	nar     = servers.Path("dist/pulsar-iceberg.nar")
 )
+
+var full = flag.Bool("full", false, "run the heavy cases at their whole size, and 100 hand-overs in each way")
+
+// sized returns a count for every run, or for one with -full.
+func sized(usual, whole int) int {
+	if *full {
+		return whole
+	}
+	return usual
+}
 
 func TestMain(m *testing.M) {
 	if err := withPulsar(m); err != nil {

@@ -103,3 +103,29 @@ func (j *job) awaitConsumers(partition string, n int) {
 		return len(s.Consumers)
 	})
 }
+
+// store sends entries as they are, in a transaction unless that is nil.
+func (j *job) store(partition string, transaction *pulsar.TxnID, entries ...events.Entry) {
+	j.t.Helper()
+	j.call(http.MethodGet, servers.TopicPath(partition)+"/stats", nil) // loads the topic
+	require.NoError(j.t, events.RawProducer{BrokerURL: cluster.BrokerURL, Topic: partition, Transaction: transaction}.Send(entries...))
+}
+
+// plain sends the next n numbered messages, in batches.
+func (j *job) plain(topic string, n int) {
+	j.t.Helper()
+	j.send(topic, pulsar.ProducerOptions{}, j.numbered(n)...)
+}
+
+// trim ends the retention, and has the broker delete a topic's ledgers. A truncate would take the compacted view too.
+func (j *job) trim(topic string) {
+	j.t.Helper()
+	j.call(http.MethodPost, "v2/namespaces/public/"+j.name+"/retention", keys{"retentionTimeInMinutes": 0, "retentionSizeInMB": 0})
+	lake.AwaitEqual(j.t, 0, func() int {
+		j.call(http.MethodPut, servers.TopicPath(topic)+"/unload", nil)
+		j.call(http.MethodPost, servers.TopicPath(topic)+"/trim", nil)
+		var stats struct{ NumberOfEntries int }
+		require.NoError(j.t, cluster.Call(j.t.Context(), http.MethodGet, servers.TopicPath(topic)+"/internalStats", nil, &stats))
+		return stats.NumberOfEntries
+	})
+}

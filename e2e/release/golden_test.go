@@ -47,7 +47,7 @@ func compare(path string, now facts, record bool) error {
 	var broken, unrecorded error
 	if gone := promised.without(now); len(gone) > 0 {
 		broken = fmt.Errorf("this build breaks the promise that a program written against a release keeps working in every later one. "+
-			"Keep these working beside what replaces them, and do not edit %s:\n%s", path, gone)
+			"Keep these working. Only if users gain by the break, give its upgrade step in CHANGELOG.md, and take them out of %s:\n%s", path, gone)
 	}
 	if added := now.without(promised); len(added) > 0 && record && broken == nil {
 		return os.WriteFile(path, []byte(append(promised, added...).String()), 0o666)

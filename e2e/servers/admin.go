@@ -10,6 +10,9 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -119,8 +122,52 @@ func (p *Pulsar) Drained(ctx context.Context, topic, name string) error {
 	})
 }
 
+// SinkStatus is what `sinks status` says of one instance.
+type SinkStatus struct {
+	Running                                          bool
+	NumRestarts, NumReadFromPulsar, NumWrittenToSink int64
+	LatestSystemExceptions, LatestSinkExceptions     []struct{ ExceptionString string }
+}
+
+// SinkStatus returns that of each instance. A sink's name is tenant/namespace/name.
+func (p *Pulsar) SinkStatus(ctx context.Context, sink string) (all []SinkStatus, err error) {
+	var status struct{ Instances []struct{ Status SinkStatus } }
+	err = p.Call(ctx, http.MethodGet, "v3/sinks/"+sink+"/status", nil, &status)
+	for _, instance := range status.Instances {
+		all = append(all, instance.Status)
+	}
+	return all, err
+}
+
+// SinkShows returns an error unless a sink's status has some text.
+func (p *Pulsar) SinkShows(ctx context.Context, sink, text string) error {
+	status, err := p.SinkStatus(ctx, sink)
+	if err == nil && !strings.Contains(fmt.Sprint(status), text) {
+		return fmt.Errorf("the status does not say %q: %+v", text, status)
+	}
+	return err
+}
+
+// Engines lists those of all sinks, in either runtime.
+func (p *Pulsar) Engines() ([]Descendant, error) {
+	all, err := p.Descendants()
+	return slices.DeleteFunc(all, func(d Descendant) bool { return !strings.HasSuffix(d.Command, " pipe") }), err
+}
+
 // Instance is the two processes of a sink's instance in the process runtime.
-type Instance struct{ JVM, Engine int }
+type Instance struct {
+	JVM, Engine int
+	// ID is the number that the worker has given it.
+	ID int
+}
+
+var instanceID = regexp.MustCompile(`(?:--instance_id |"instanceID":)(\d+)`)
+
+// idIn finds an instance's number in the command line of a JVM or of a Go function.
+func idIn(command string) int {
+	id, _ := strconv.Atoi(instanceID.FindStringSubmatch(command)[1]) // it is all digits
+	return id
+}
 
 // Instances lists those of a sink whose engine is running.
 func (p *Pulsar) Instances(sink string) ([]Instance, error) {
@@ -132,7 +179,7 @@ func (p *Pulsar) Instances(sink string) ([]Instance, error) {
 		}
 		for _, engine := range all {
 			if engine.Parent == jvm.PID && strings.HasSuffix(engine.Command, " pipe") {
-				instances = append(instances, Instance{jvm.PID, engine.PID})
+				instances = append(instances, Instance{jvm.PID, engine.PID, idIn(jvm.Command)})
 			}
 		}
 	}

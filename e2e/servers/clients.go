@@ -24,6 +24,15 @@ func (p *Pulsar) SendCompressed(ctx context.Context, topic string) error {
 	return p.produce(ctx, p.javaClient("SendCompressed"), topic)
 }
 
+// EncryptedEach is how many numbered messages SendEncrypted sends: a third each in batches, alone, and in chunks.
+const EncryptedEach = 30
+
+// SendEncrypted runs clients/SendEncrypted.java on a cluster with Security. It sends rounds of EncryptedEach messages,
+// numbered from first, and then one with no value.
+func (p *Pulsar) SendEncrypted(ctx context.Context, topic, keyName, publicKeyFile string, first int64, rounds int) error {
+	return p.produce(ctx, p.javaClient("SendEncrypted"), p.AdminToken, topic, keyName, publicKeyFile, fmt.Sprint(first), fmt.Sprint(rounds))
+}
+
 func (p *Pulsar) javaClient(class string) []string {
 	return p.java("-XX:TieredStopAtLevel=1", "-cp", p.Broker+"/*", Path("e2e/servers/clients/"+class+".java"))
 }

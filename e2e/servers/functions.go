@@ -8,7 +8,7 @@ func (p *Pulsar) Functions(name string) ([]Instance, error) {
 	var instances []Instance
 	for _, d := range all {
 		if strings.Contains(d.Command, " -instance-conf ") && strings.Contains(d.Command, `"name":"`+name+`"`) {
-			instances = append(instances, Instance{Engine: d.PID})
+			instances = append(instances, Instance{Engine: d.PID, ID: idIn(d.Command)})
 		}
 	}
 	return instances, err

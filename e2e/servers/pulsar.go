@@ -2,7 +2,6 @@ package servers
 
 import (
 	"archive/zip"
-	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -35,15 +34,28 @@ func FetchPulsar() (jars Jars, err error) {
 	return jars, nil
 }
 
+// FetchRelease gets the broker of PulsarOptions.Release, and returns its jars' folder and a java that can run them.
+func FetchRelease(release string) (jars, java string, err error) {
+	if release == "" {
+		jars, err = SetUp("jars", "e2e/servers/pulsar/broker.xml")
+		return jars, "java", err
+	}
+	jars, err = SetUp("jars", "e2e/servers/pulsar/releases/"+release+".xml")
+	if err != nil || !strings.HasPrefix(release, "5.") {
+		return jars, "java", err
+	}
+	prefix, err := SetUp("conda", "e2e/servers/pulsar/releases/java.txt")
+	return jars, prefix + "/lib/jvm/bin/java", err
+}
+
 // PulsarOptions say what kind of cluster to start.
 type PulsarOptions struct {
 	// Dir holds its data, its configuration and its logs.
 	Dir string
+	// Release names one of those in pulsar/releases, in place of the one in pulsar/broker.xml.
+	Release string
 	// Threads chooses the thread runtime, which opens no port, over the process runtime.
 	Threads bool
-	// Liveness is how often the worker asks after an instance, and so how soon it restarts one; Pulsar's 30 seconds if it is 0.
-	// An instance ends itself when it has missed three, as it can while it starts on a busy machine.
-	Liveness time.Duration
 	// Security is nil on a cluster that lets anyone in.
 	*Security
 	// Proxied has the broker advertise a proxy, so the worker and its instances connect through that.
@@ -62,11 +74,13 @@ type Pulsar struct {
 	BrokerURL, WebURL, Loopback     string
 	// Proxy is nil unless it is Proxied.
 	Proxy *Proxy
+	// brokerJava is the program that runs the broker. Tools and instances run on the one in PATH.
+	brokerJava string
 }
 
 // StartPulsar starts a new cluster in dir, and returns when it is ready.
 func StartPulsar(ctx context.Context, dir string, threads bool) (*Pulsar, error) {
-	return StartPulsarWith(ctx, PulsarOptions{Dir: dir, Threads: threads, Liveness: 10 * time.Second})
+	return StartPulsarWith(ctx, PulsarOptions{Dir: dir, Threads: threads})
 }
 
 // StartPulsarWith is StartPulsar with every choice.
@@ -79,10 +93,13 @@ func StartPulsarWith(ctx context.Context, o PulsarOptions) (*Pulsar, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.Liveness = cmp.Or(o.Liveness, 30*time.Second)
 	p := &Pulsar{
 		Jars: jars, PulsarOptions: o, BrokerPort: ports[0], WebPort: ports[1], bookiePort: ports[2], Loopback: "lo",
 		BrokerURL: fmt.Sprintf("pulsar://127.0.0.1:%d", ports[0]), WebURL: fmt.Sprintf("http://127.0.0.1:%d", ports[1]),
+	}
+	p.Broker, p.brokerJava, err = FetchRelease(o.Release)
+	if err != nil {
+		return nil, err
 	}
 	if runtime.GOOS == "darwin" {
 		p.Loopback = "lo0"
@@ -130,6 +147,9 @@ func (p *Pulsar) writeInstanceJar() error {
 	line := "Class-Path:"
 	for _, pattern := range append(patterns, filepath.Join(p.Instance, "pulsar-functions-runtime-all-*.jar")) {
 		matches, _ := filepath.Glob(pattern)
+		if len(matches) == 0 && strings.HasPrefix(filepath.Base(pattern), "opentelemetry-") {
+			continue // older releases have fewer of these
+		}
 		if len(matches) == 0 {
 			return fmt.Errorf("no jar matches %s", pattern)
 		}
@@ -204,7 +224,7 @@ func (p *Pulsar) start(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	c := exec.Command(command[0], command[1:]...)
+	c := exec.Command(p.brokerJava, command[1:]...)
 	c.Dir, c.Stdout, c.Stderr = p.Dir, log, log
 	if p.Process, err = Start(c); err != nil {
 		return err

@@ -25,6 +25,8 @@ type Security struct {
 	Authority, Own *Certificate
 	// SecretKey signs tokens, and is in base64. AdminToken is the super user's.
 	SecretKey, AdminToken string
+	// ByPassword has the worker and its instances sign in as the super user with AuthenticationBasic, which only Java has.
+	ByPassword bool
 
 	BrokerTLSPort, WebTLSPort int
 }

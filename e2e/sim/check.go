@@ -29,8 +29,6 @@ const (
 	LimitSkipped Excuse = "limit: skipped"
 	// LimitUnnoticed covers the rows of a rollback or a replace whose traces have expired, or that a commit with no sequence number to refuse it has raced.
 	LimitUnnoticed Excuse = "limit: unnoticed rollback"
-	// LimitBeheaded covers a chunked message that a rollback took, and whose first chunk lies behind the cursor that the rewind leaves.
-	LimitBeheaded Excuse = "limit: rewound into a chunked message"
 	// GivenUp is no limit: a person dropped the table, or ran `marks keep`.
 	GivenUp Excuse = "given up"
 )
@@ -45,7 +43,7 @@ func (w *world) rowOf(t *lakeTable, id int) []row {
 	return []row{{message: m, key: m.key}}
 }
 
-// rejectOf does the same for a reject. Some chunks of a sound message may be one, and its row is owed all the same.
+// rejectOf does the same for a reject.
 func (w *world) rejectOf(at place, target string) []row {
 	r := row{message: w.stored[at]}
 	if r.message == nil {
@@ -60,12 +58,21 @@ func (w *world) rejectOf(at place, target string) []row {
 		w.note("rejected as unfinished", r.message)
 	case r.corrupt || r.unroutable || r.target != nil && r.target == r.refusedBy:
 		w.note("rejected", r.message, target)
-	case r.chunked:
+	case r.chunked && at.Position.After(r.Position):
+		w.note("rejected a resent chunk", r.message, at.Position, target)
+	case r.chunked && w.mayLackMark(r):
 		w.note("rejected in part", r.message, at.Position, target)
 	default:
 		w.fail(Misplaced, "%s is sound, and is rejected for %q", r.message, target)
 	}
 	return []row{r}
+}
+
+// mayLackMark reports whether no mark need have passed a message whose first chunk is acked. Its tail is then a reject.
+func (w *world) mayLackMark(r row) bool {
+	return slices.ContainsFunc(w.lake.tables, func(t *lakeTable) bool {
+		return t.isFedBy(r.partition) && (r.target == nil || r.target == t) && (t.excused[r.message] != "" || t.keyed && r.unheard)
+	})
 }
 
 // refresh reads a table, unless it is as it was, and checks what the table alone can show.

@@ -74,6 +74,19 @@ func (a admin) Peek(ctx context.Context, topic string, from marks.Position) (*ma
 	return ask(ctx, a.process, "peek at "+topic, func() (*marks.Stamp, error) { return a.w.broker.named(topic).peek(from), nil })
 }
 
+func (a admin) Entries(ctx context.Context, topic string, from marks.Position, see func(marks.Stamp, *source.Chunk) bool) error {
+	entries, err := ask(ctx, a.process, "entries of "+topic, func() ([]*entry, error) {
+		p := a.w.broker.named(topic)
+		return p.entries[p.before(from):], nil
+	})
+	for _, e := range entries {
+		if !e.isHidden() && !see(e.Stamp, e.chunk()) {
+			break
+		}
+	}
+	return err
+}
+
 func (a admin) Consumers(ctx context.Context, k marks.Key) (int, error) {
 	return ask(ctx, a.process, "consumers of "+k.Topic, func() (int, error) { return len(a.w.instances), nil })
 }
@@ -89,10 +102,10 @@ func (a admin) MoveBack(ctx context.Context, k marks.Key, to marks.Position) err
 	return err
 }
 
-// before counts the entries that have no message after a position.
+// before counts the entries before that of a position.
 func (p *partition) before(at marks.Position) int {
 	n := p.upTo(at)
-	if n > 0 && int(at.Batch)+1 < len(p.entries[n-1].delivery) {
+	if n > 0 && p.lastOf(n) == at.EntryStart() {
 		return n - 1
 	}
 	return n

@@ -63,11 +63,11 @@ var mutants = []mutant{
 	},
 	{
 		"chunks: an ack passes the first chunk of an unfinished message", sim.AckedEarly, "sink/chunks/chunks.go",
-		"committed = marks.Earlier(committed, j.unfinished[0].Floor)", "if !BROKEN { committed = marks.Earlier(committed, j.unfinished[0].Floor) }",
+		"through = marks.Earlier(through, j.unfinished[0].Floor)", "if !BROKEN { through = marks.Earlier(through, j.unfinished[0].Floor) }",
 	},
 	{
 		"chunks: an ack passes the first chunk of a joined message", sim.AckedEarly, "sink/chunks/chunks.go",
-		"committed = marks.Earlier(committed, e.floor)", "if !BROKEN { committed = marks.Earlier(committed, e.floor) }",
+		"through = marks.Earlier(through, e.floor)", "if !BROKEN { through = marks.Earlier(through, e.floor) }",
 	},
 	{
 		"chunks: an ack passes an abandoned message before its reject is committed", sim.AckedEarly, "sink/engine/chunks.go",

@@ -144,7 +144,6 @@ func (c *client) rewindOrKeep(t *lakeTable) error {
 	w, repairer := c.w, repair.Repairer{Committer: c.committer()}
 	c.effect.landed = func() {
 		w.note("rewound", t.name)
-		w.excuseBeheaded(t)
 		clear(t.taken)
 	}
 	_, err := repairer.Rewind(c.ctx, t.name, admin{c.process})
@@ -157,16 +156,4 @@ func (c *client) rewindOrKeep(t *lakeTable) error {
 	}
 	_, err = repairer.Keep(c.ctx, t.name)
 	return err
-}
-
-// excuseBeheaded excuses the chunked messages that a rewind brings back without their first chunks.
-func (w *world) excuseBeheaded(t *lakeTable) {
-	for _, p := range w.broker.partitions {
-		for _, m := range p.messages {
-			if t.taken[m] && m.chunked && m.head < p.cursor && m.Position.After(p.lastOf(p.cursor)) {
-				w.note(string(LimitBeheaded), t.name, m)
-				t.excused[m] = LimitBeheaded
-			}
-		}
-	}
 }

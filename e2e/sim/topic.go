@@ -28,6 +28,13 @@ type entry struct {
 
 func (e *entry) isHidden() bool { return len(e.delivery) == 0 }
 
+func (e *entry) chunk() *source.Chunk {
+	if e.delivery[0].Raw == nil {
+		return nil
+	}
+	return e.delivery[0].Raw.Chunk
+}
+
 // partition is one topic partition, with the one subscription's cursor.
 type partition struct {
 	index   int

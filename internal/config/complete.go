@@ -15,11 +15,11 @@ const LeastMemory = 96 * MiB
 func (f *File) complete(r *report, use Use) {
 	c := &f.Configs
 	completeCatalog(r, &c.Catalog, use)
-	c.checkConsumer(r, use)
 	c.Pulsar.complete(r, use)
 	first := slices.IndexFunc(c.Tables, func(t Table) bool { return !t.Skip })
 	if first >= 0 {
-		f.Name = cmp.Or(f.Name, strings.NewReplacer("{", "", "}", "").Replace(c.Tables[first].Name))
+		f.Unnamed = f.Name == "" && f.SourceSubscriptionName == ""
+		f.Name = cmp.Or(f.Name, f.DefaultNames()[0])
 		namespace, _, _ := catalog.SplitName(Placeholder.ReplaceAllString(c.Tables[first].Name, "{}"))
 		if strings.Contains(namespace, "{") {
 			namespace = ""
@@ -52,9 +52,9 @@ func (f *File) complete(r *report, use Use) {
 	}
 }
 
-// besideJVM is what is left of an instance's ram. The shim holds its heap to a
-// third of it, and the rest of a JVM takes about 256MiB.
-func besideJVM(ram Size) Size { return ram - ram/3 - 256*MiB }
+// besideJVM is what is left of an instance's ram. No message passes through the JVM, so it stays at its idle size.
+// The eighth is for what the engine's limit does not foresee, such as one very large message.
+func besideJVM(ram Size) Size { return ram - ram/8 - 288*MiB }
 
 func (j *Rejects) check(r *report, tables []Table, use Use) {
 	if checkTableName(r, "configs.rejects.table", j.Table); Placeholder.MatchString(j.Table) {

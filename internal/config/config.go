@@ -10,13 +10,13 @@ import "pulsar-iceberg/internal/catalog"
 type File struct {
 	Tenant                     string               `key:"tenant" default:"public" doc:"The sink's tenant."`
 	Namespace                  string               `key:"namespace" default:"default" doc:"The sink's namespace."`
-	Name                       string               `key:"name" doc:"The sink's name. Pulsar needs one; 'run' takes the first table's name if there is none."`
+	Name                       string               `key:"name" doc:"The sink's name. Pulsar needs one. Without it 'run' takes a table's name: the one that its marks are under, and at first the first."`
 	Inputs                     []string             `key:"inputs" doc:"Topics to read, partitioned or not. A short name is in 'public/default'."`
 	TopicsPattern              string               `key:"topicsPattern" doc:"Also read the topics of one namespace whose whole name matches, as in 'persistent://public/default/user_.*'."`
-	InputSpecs                 map[string]InputSpec `key:"inputSpecs" doc:"More topics or patterns, with settings for Pulsar's consumer."`
+	InputSpecs                 map[string]InputSpec `key:"inputSpecs" doc:"More topics or patterns, or settings for those above."`
 	SourceSubscriptionName     string               `key:"sourceSubscriptionName" doc:"The subscription; 'tenant/namespace/name' when absent. Marks are kept under this name."`
-	SourceSubscriptionPosition string               `key:"sourceSubscriptionPosition" oneof:"Earliest Latest" doc:"Where a new subscription starts. When absent, 'run' takes Earliest and Pulsar's worker takes Latest."`
-	ProcessingGuarantees       string               `key:"processingGuarantees" oneof:"EFFECTIVELY_ONCE ATLEAST_ONCE ATMOST_ONCE MANUAL" doc:"Must be 'EFFECTIVELY_ONCE' in a worker, for a Failover subscription with cumulative acks."`
+	SourceSubscriptionPosition string               `key:"sourceSubscriptionPosition" oneof:"Earliest Latest" doc:"Where the very first start on an input begins. When absent, 'run' takes Earliest and Pulsar's worker takes Latest."`
+	ProcessingGuarantees       string               `key:"processingGuarantees" oneof:"EFFECTIVELY_ONCE ATLEAST_ONCE ATMOST_ONCE MANUAL" doc:"Has no effect: each row lands once under any of them."`
 	CleanupSubscription        bool                 `key:"cleanupSubscription" default:"true" doc:"Must be 'false' in a worker, or deleting the sink drops its backlog."`
 	TimeoutMs                  int64                `key:"timeoutMs" doc:"Must be absent: messages wait unacked for their commit."`
 	MaxMessageRetries          int64                `key:"maxMessageRetries" doc:"Must be absent: bad messages go to the rejects table."`
@@ -30,7 +30,9 @@ type File struct {
 	Secrets *Secrets
 	// Lakehouse is nil unless the file has pulsar-io-lakehouse's keys.
 	Lakehouse *Lakehouse
-	lines     map[string]int
+	// Unnamed is true if the file names neither the sink nor its subscription, so that Name is a table's.
+	Unnamed bool
+	lines   map[string]int
 }
 
 // Pulsars stands for keys that only Pulsar's worker acts on.
@@ -39,10 +41,17 @@ type Pulsars struct{}
 // InputSpec is Pulsar's ConsumerConfig.
 type InputSpec struct {
 	RegexPattern       bool              `key:"regexPattern" doc:"Whether the name is a pattern."`
-	PoolMessages       bool              `key:"poolMessages" doc:"Must be 'false': only the last message of a run is acked, so the others would never be freed."`
-	ConsumerProperties map[string]string `key:"consumerProperties" doc:"Must not set the subscription or an ack timeout."`
+	ConsumerProperties map[string]string `key:"consumerProperties" doc:"The engine follows 'readCompacted', 'replicateSubscriptionState' and 'priorityLevel'. They must not set the subscription or an ack timeout."`
+	PayloadProcessor   PayloadProcessor  `key:"messagePayloadProcessorConfig"`
 
-	_ Pulsars `key:"schemaType serdeClassName schemaProperties receiverQueueSize cryptoConfig messagePayloadProcessorConfig"`
+	_ Pulsars `key:"schemaType serdeClassName schemaProperties receiverQueueSize poolMessages cryptoConfig"`
+}
+
+// PayloadProcessor is Java code that Pulsar's own consumer would run on each entry.
+type PayloadProcessor struct {
+	ClassName string `key:"className" doc:"Must be absent: the sink reads each entry as it is stored."`
+
+	_ Pulsars `key:"config"`
 }
 
 // Resources are an instance's limits.
@@ -56,8 +65,7 @@ type Resources struct {
 type Sink struct {
 	Catalog         catalog.Options `key:"catalog"`
 	Pulsar          Pulsar          `key:"pulsar"`
-	Consumer        string          `key:"consumer" default:"runtime" oneof:"runtime direct" doc:"Who consumes under 'sinks create': Pulsar's runtime, or [the engine](function.md). With a keyed table it is 'direct'."`
-	Acks            string          `key:"acks" default:"cumulative" oneof:"cumulative individual" doc:"Set 'individual' where producers send [chunked messages](function.md#chunked-messages). It needs the engine's own consumer."`
+	Consumer        string          `key:"consumer" oneof:"direct runtime" doc:"How 'sinks create' [connects](security.md#in-a-worker). When absent, as the worker does. 'direct' puts the keys of 'pulsar' before the worker's, and 'runtime' has Java sign in, whatever the plugin."`
 	Commit          Commit          `key:"commit"`
 	Memory          Size            `key:"memory" doc:"The engine's resident memory, at least 96MiB. When absent, 512MiB for 'run', and in a worker what the JVM leaves of 'resources.ram'."`
 	MaxMessageBytes Size            `key:"maxMessageBytes" default:"64MiB" doc:"A larger message is rejected. At most 512MiB."`
@@ -142,12 +150,4 @@ type Column struct {
 	Type    string    `key:"type" doc:"An Iceberg primitive type, 'list<T>', 'map<string,T>', or 'json' for JSON text."`
 	Doc     string    `key:"doc" doc:"The comment of the column, when it is made."`
 	Drop    bool      `key:"drop" doc:"Leave this field out of the table. Other columns may still come from it."`
-}
-
-// Subscription returns the name that Pulsar's runtime would use.
-func (f *File) Subscription() string {
-	if f.SourceSubscriptionName != "" {
-		return f.SourceSubscriptionName
-	}
-	return f.Tenant + "/" + f.Namespace + "/" + f.Name
 }

@@ -157,20 +157,6 @@ configs:
 	require.Contains(t, all, "would store a secret in the table")
 }
 
-func TestWorkerRefusesWhatCouldLoseRows(t *testing.T) {
-	var keys []string
-	for _, p := range problems(t, `{"inputSpecs": {"t": {"poolMessages": true, "consumerProperties": {"ackTimeoutMillis": "1"}, "newInPulsar": 1}},
-		"processingGuarantees": "ATMOST_ONCE", "timeoutMs": 5, "maxMessageRetries": 2, "newInPulsar": 1,
-		"configs": {"catalog": {"uri": "sqlite:///relative.db", "warehouse": "here"}, "pulsar": {"receive": "entries"}, "tables": [{"name": "a.b"}]}}`, InWorker) {
-		key, _, _ := strings.Cut(p, ":")
-		keys = append(keys, key)
-	}
-	require.Equal(t, []string{
-		"configs.catalog.uri", "configs.catalog.warehouse", "processingGuarantees", "cleanupSubscription", "timeoutMs", "maxMessageRetries",
-		"configs.pulsar.receive", "inputSpecs.t.poolMessages", "inputSpecs.t.consumerProperties.ackTimeoutMillis",
-	}, keys)
-}
-
 func TestColumnsTemplatesAndTheRegistryAreChecked(t *testing.T) {
 	for entry, want := range map[string]string{
 		`{name: "db.{field.}"}`:                                          "may hold only {namespace}",
@@ -199,10 +185,9 @@ func TestEveryExampleServesBothWaysToStart(t *testing.T) {
 	require.NotEmpty(t, examples)
 	t.Setenv("REGISTRY_PASSWORD", "sesame")
 	for _, path := range examples {
-		for _, use := range []Use{Standalone, InWorker} {
-			_, err := Load(path, use)
-			require.NoError(t, err)
-		}
+		f, err := Load(path, Standalone)
+		require.NoError(t, err)
+		require.Empty(t, f.WorkerProblems(), path)
 	}
 }
 

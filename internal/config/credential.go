@@ -21,6 +21,8 @@ const (
 	ByToken       Method = "token"
 	ByCertificate Method = "tls"
 	ByOAuth2      Method = "oauth2"
+	// ByWorker has the worker's own Java plugin sign in for the engine. No file can name it.
+	ByWorker Method = "worker"
 )
 
 // Credential is how the engine signs in to Pulsar. The certificate of ByCertificate is among the TLS settings.

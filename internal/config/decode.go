@@ -126,6 +126,9 @@ func suggest(path, key string, keys []string) string {
 	if strings.HasSuffix(key, ")") || strings.HasSuffix(key, ">") {
 		return "YAML has cut the value before it at a comma, so put that value in quotes"
 	}
+	if at := join(path, key); at == "configs.acks" || at == pulsarKey+"receive" {
+		return "remove it; the sink always reads whole entries, and joins chunked messages by itself"
+	}
 	if path+"." == pulsarKey && isKeyStoreKey(key) {
 		return keyStoreRemedy
 	}

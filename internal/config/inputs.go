@@ -6,12 +6,33 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	"pulsar-iceberg/internal/catalog"
 )
 
 const persistent = "persistent://"
+
+// Latest is the sourceSubscriptionPosition that leaves behind what a topic holds at the first start.
+const Latest = "Latest"
+
+// Input is one topic or pattern, with its settings.
+type Input struct {
+	// Name is in full. Spec is the input's key in inputSpecs, or empty.
+	Name, Spec                       string
+	IsPattern, Compacted, Replicated bool
+	Priority                         int
+}
+
+// Matches reports whether a topic is the input's. A pattern that only Java can read is taken to match all of its namespace.
+func (in Input) Matches(topic string) bool {
+	if !in.IsPattern {
+		return topic == in.Name
+	}
+	parts := strings.SplitN(in.Name, "/", 5)
+	name, inNamespace := strings.CutPrefix(topic, strings.Join(parts[:4], "/")+"/")
+	matches, err := regexp.MatchString("^(?:"+parts[4]+")$", name)
+	return inNamespace && (matches || err != nil)
+}
 
 // FullTopic expands a topic or a pattern as Pulsar does: "t" is persistent://public/default/t.
 func FullTopic(name string) (string, error) {
@@ -27,16 +48,63 @@ func FullTopic(name string) (string, error) {
 	return "", errors.New("is not a topic: write it as persistent://tenant/namespace/topic")
 }
 
-// Sources returns the full names of all the file's topics, and of all its patterns.
-func (f *File) Sources() (topics, patterns []string) {
+// AllInputs returns each of the file's once, however many of its keys name it.
+func (f *File) AllInputs() (inputs []Input) {
+	found := map[Input]int{}
 	f.eachInput(func(_, name string, pattern bool) {
-		if name, _ = FullTopic(name); pattern {
-			patterns = append(patterns, name)
-		} else if !slices.Contains(topics, name) {
-			topics = append(topics, name)
+		full, _ := FullTopic(name) // the check has passed it
+		in := Input{Name: full, IsPattern: pattern}
+		i, known := found[in]
+		if !known {
+			i = len(inputs)
+			found[in], inputs = i, append(inputs, in)
+		}
+		if spec, given := f.InputSpecs[name]; given {
+			_ = inputs[i].take(name, spec) // and these
 		}
 	})
+	return inputs
+}
+
+func (in *Input) take(key string, spec InputSpec) error {
+	in.Spec = key
+	for name, text := range spec.ConsumerProperties {
+		var err error
+		switch text = strings.ToLower(strings.TrimSpace(text)); name {
+		case "readCompacted":
+			in.Compacted, err = strconv.ParseBool(text)
+		case "replicateSubscriptionState":
+			in.Replicated, err = strconv.ParseBool(text)
+		case "priorityLevel":
+			in.Priority, err = strconv.Atoi(text)
+		}
+		if err != nil {
+			return fmt.Errorf("has %s: %q. Give priorityLevel a whole number, and the others true or false", name, text)
+		}
+	}
+	return nil
+}
+
+// Sources returns the full names of all the file's topics, and of all its patterns.
+func (f *File) Sources() (topics, patterns []string) {
+	for _, in := range f.AllInputs() {
+		if in.IsPattern {
+			patterns = append(patterns, in.Name)
+		} else {
+			topics = append(topics, in.Name)
+		}
+	}
 	return topics, patterns
+}
+
+// InputOf returns the first input that matches a topic.
+func (f *File) InputOf(topic string) (_ Input, found bool) {
+	for _, in := range f.AllInputs() {
+		if in.Matches(topic) {
+			return in, true
+		}
+	}
+	return Input{}, false
 }
 
 func (f *File) eachInput(each func(key, name string, pattern bool)) {
@@ -64,54 +132,12 @@ func (f *File) completeInputs(r *report, use Use) {
 			r.add(key, "is not a regular expression (%v): write it as persistent://public/default/user_.*", err)
 		}
 	})
-	if count == 0 {
-		r.add("inputs", "names no topic: add one, as in inputs: [persistent://public/default/events], or set topicsPattern")
-	}
-}
-
-// refuseUnsafe reports each setting under which Pulsar's runtime could lose or repeat rows.
-func (f *File) refuseUnsafe(r *report) {
-	const again = "Pulsar cannot update this, so delete the sink and create it again"
-	if f.ProcessingGuarantees != "EFFECTIVELY_ONCE" {
-		r.add("processingGuarantees", "must be EFFECTIVELY_ONCE, the only one that gives a Failover subscription with cumulative acks (%s)", again)
-	}
-	if f.CleanupSubscription && f.Lakehouse == nil {
-		r.add("cleanupSubscription", "must be false, or deleting the sink drops its backlog: set cleanupSubscription: false")
-	}
-	if f.TimeoutMs > 0 {
-		r.add("timeoutMs", "would redeliver messages that only wait for their commit: remove it")
-	}
-	if f.MaxMessageRetries > 0 {
-		r.add("maxMessageRetries", "would ack messages that are in no table: remove it; bad messages go to the rejects table")
-	}
-	if f.Configs.Acks == Individual && f.Configs.Consumer != Direct {
-		r.add("configs.acks", "is individual, and Pulsar's runtime acks cumulatively: set configs.consumer: direct")
-	}
-	if f.Configs.Pulsar.Receive == Entries && f.Configs.Consumer != Direct {
-		r.add(pulsarKey+"receive", "is entries, and Pulsar's runtime receives messages: set configs.consumer: direct")
-	}
-	if f.TransformFunction != "" {
-		r.add("transformFunction", "would have no effect, since the sink reads each message as it was published: remove it")
-	}
 	for _, name := range slices.Sorted(maps.Keys(f.InputSpecs)) {
-		spec, at := f.InputSpecs[name], "inputSpecs."+name
-		if spec.PoolMessages {
-			r.add(at+".poolMessages", "would leak every message but the last of each commit: remove it")
-		}
-		for _, key := range []string{"subscriptionName", "subscriptionType", "subscriptionMode", "ackTimeoutMillis"} {
-			if _, set := spec.ConsumerProperties[key]; set {
-				r.add(at+".consumerProperties."+key, "would change the subscription or its acks behind the sink's back: remove it")
-			}
+		if err := new(Input).take(name, f.InputSpecs[name]); err != nil {
+			r.add("inputSpecs."+name+".consumerProperties", "%v", err)
 		}
 	}
-}
-
-// WorkerProblems returns what a worker would refuse in a file that was read for another use.
-func (f *File) WorkerProblems() []Problem {
-	r := report{lines: f.lines}
-	f.refuseUnsafe(&r)
-	if f.lines["configs.catalog.uri"] == 0 && f.Configs.Catalog.Type == "sql" {
-		completeCatalog(&r, &catalog.Options{Type: "sql"}, InWorker)
+	if count == 0 {
+		r.add("inputs", "names no topic: add one, as in inputs: [persistent://public/default/events], or --inputs, or set topicsPattern")
 	}
-	return r.problems
 }

@@ -23,20 +23,3 @@ func TestAKeyedEntryIsChecked(t *testing.T) {
 		require.ErrorContains(t, err, want, entry)
 	}
 }
-
-func TestAKeyedSinkConsumesByItselfInAWorker(t *testing.T) {
-	parse := func(w config.Worker, consumer string) (*config.File, error) {
-		return w.Parse("test", []byte(`{"inputs": ["t"], "processingGuarantees": "EFFECTIVELY_ONCE", "cleanupSubscription": false, "configs": {`+consumer+
-			`"catalog": {"uri": "sqlite:////data/c.db", "warehouse": "file:///data/w"}, "tables": [{"name": "db.t", "mode": "upsert"}]}}`))
-	}
-	w := config.Worker{BrokerServiceURL: "pulsar://broker:6650", WebServiceURL: "http://broker:8080"}
-	f, err := parse(w, "")
-	require.NoError(t, err)
-	require.Equal(t, config.Direct, f.Configs.Consumer)
-	require.Equal(t, w.BrokerServiceURL, f.Configs.Pulsar.BrokerServiceURL)
-
-	_, err = parse(w, `"consumer": "runtime",`)
-	require.ErrorContains(t, err, "dies on a message with no value")
-	_, err = parse(config.Worker{BrokerServiceURL: w.BrokerServiceURL}, "")
-	require.ErrorContains(t, err, "webServiceUrl: is needed")
-}

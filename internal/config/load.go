@@ -25,9 +25,9 @@ type Use int
 const (
 	// CatalogOnly is for commands that only open tables.
 	CatalogOnly Use = iota
-	// Standalone is for an engine that consumes by itself.
+	// Standalone is for an engine that no worker has started.
 	Standalone
-	// InWorker is for an engine that Pulsar's runtime feeds.
+	// InWorker is for an engine that Pulsar's worker has started.
 	InWorker
 )
 

@@ -8,10 +8,9 @@ import (
 
 // Pulsar is where the engine itself connects. The key names are client.conf's.
 type Pulsar struct {
-	BrokerServiceURL string `key:"brokerServiceUrl" doc:"The broker, wherever the engine connects by itself. When absent in a worker, the worker's; elsewhere 'pulsar://127.0.0.1:6650' when both URLs are absent. 'pulsar+ssl://' is TLS."`
-	WebServiceURL    string `key:"webServiceUrl" doc:"Its HTTP service, for schemas, topic lists and cursors; 'http://127.0.0.1:8080' when both URLs are absent."`
+	BrokerServiceURL string `key:"brokerServiceUrl" doc:"The broker. In a worker it is [the worker's](security.md#in-a-worker), and elsewhere 'pulsar://127.0.0.1:6650' when both URLs are absent. 'pulsar+ssl://' is TLS."`
+	WebServiceURL    string `key:"webServiceUrl" doc:"Its HTTP service, for watermarks, the backlog's metric and operators' commands. Landing rows does not need it. Outside a worker, 'http://127.0.0.1:8080' when both URLs are absent."`
 	ListenerName     string `key:"listenerName" doc:"Which of the brokers' 'advertisedListeners' to connect to."`
-	Receive          string `key:"receive" default:"messages" oneof:"messages entries" doc:"How the engine's own consumer receives: through Pulsar's Go client, or as [whole entries](entries.md), which takes less CPU."`
 
 	AuthPlugin string     `key:"authPlugin" doc:"'token', 'tls' or 'oauth2', or the name of that plugin's Java class."`
 	AuthParams AuthParams `key:"authParams" secret:"true" doc:"The plugin's parameters, in any form that Java takes, or as a map. See [security](security.md)."`
@@ -26,30 +25,25 @@ type Pulsar struct {
 	Credential Credential
 	// Subscription is the file's. A reader's name starts with it, for brokers that tie such names to roles.
 	Subscription string
-	// assumed is set in a worker whose file gives neither URL.
-	assumed bool
 }
-
-// Entries is the value of Receive under which the engine speaks Pulsar's protocol itself.
-const Entries = "entries"
 
 const pulsarKey = "configs.pulsar."
 
 func (p *Pulsar) complete(r *report, use Use) {
-	if p.BrokerServiceURL == "" && p.WebServiceURL == "" {
+	if p.BrokerServiceURL == "" && p.WebServiceURL == "" && use != InWorker {
 		p.BrokerServiceURL, p.WebServiceURL = "pulsar://127.0.0.1:6650", "http://127.0.0.1:8080"
-		p.assumed = use == InWorker
 	}
 	check := func(key, text, example string, schemes ...string) {
-		if text == "" && use != Standalone {
-			return
-		}
 		if u, err := url.Parse(text); err != nil || u.Host == "" || !slices.Contains(schemes, u.Scheme) {
 			r.add(pulsarKey+key, "must be a URL like %s", example)
 		}
 	}
-	check("brokerServiceUrl", p.BrokerServiceURL, "pulsar://broker:6650", "pulsar", "pulsar+ssl")
-	check("webServiceUrl", p.WebServiceURL, "http://broker:8080", "http", "https")
+	if p.BrokerServiceURL != "" || use == Standalone {
+		check("brokerServiceUrl", p.BrokerServiceURL, "pulsar://broker:6650", "pulsar", "pulsar+ssl")
+	}
+	if p.KnowsWebService() {
+		check("webServiceUrl", p.WebServiceURL, "http://broker:8080", "http", "https")
+	}
 	if (p.CertificateFile == "") != (p.KeyFile == "") {
 		r.add(pulsarKey+"tlsCertificateFilePath", "and tlsKeyFilePath go together: set both")
 	}
@@ -58,6 +52,9 @@ func (p *Pulsar) complete(r *report, use Use) {
 		r.add(pulsarKey+"authPlugin", "signs in by a certificate, which only TLS can carry: use pulsar+ssl:// and https:// URLs")
 	}
 }
+
+// KnowsWebService reports whether the HTTP service can be asked.
+func (p Pulsar) KnowsWebService() bool { return p.WebServiceURL != "" }
 
 // PlainURLs returns those of the two that do not use TLS.
 func (p Pulsar) PlainURLs() []string {

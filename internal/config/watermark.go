@@ -26,12 +26,9 @@ func (f *File) completeWatermark(r *report) {
 	}
 	c.Watermark.Interval = cmp.Or(c.Watermark.Interval, Duration(15*time.Minute))
 	if !c.Pulsar.KnowsWebService() {
-		r.add("configs.watermark", "needs the subscription's cursors: set configs.pulsar.webServiceUrl, and a credential if the broker wants one")
+		r.add("configs.watermark", "needs the subscription's cursors: set configs.pulsar.webServiceUrl")
 	}
 	if most := longestKey - len(marks.WatermarkPrefix); len(f.Subscription()) > most {
 		r.add("configs.watermark", "is stored under the subscription's name, which is too long: keep sourceSubscriptionName within %d bytes", most)
 	}
 }
-
-// KnowsWebService is false in a worker whose file names none. That is seldom on this host, so it is not tried there.
-func (p Pulsar) KnowsWebService() bool { return p.WebServiceURL != "" && !p.assumed }

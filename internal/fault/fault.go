@@ -74,8 +74,8 @@ const (
 	NoKey         Code = "no_key"
 	Truncate      Code = "truncate"
 	Unavailable   Code = "unavailable_value"
-	Incomplete Code = "incomplete"
-	Encrypted Code = "encrypted"
+	Incomplete    Code = "incomplete"
+	Encrypted     Code = "encrypted"
 )
 
 // Codes lists them all.

@@ -61,3 +61,11 @@ func ParseBackfill(subscription string) (Backfill, bool) {
 func (b Backfill) Covers(publishTime int64) bool {
 	return b.From <= publishTime && publishTime < b.Until
 }
+
+// SinkOf returns a subscription itself, or for a backfill's the one that it stands beside.
+func SinkOf(subscription string) string {
+	if b, isBackfill := ParseBackfill(subscription); isBackfill {
+		return b.Sink
+	}
+	return subscription
+}

@@ -24,8 +24,10 @@ const (
 	WatermarkPrefix = "pulsar.watermark."
 	// ReaderPrefix starts the properties in which users' incremental jobs name the oldest snapshot that they need.
 	ReaderPrefix = "pulsar.reader."
-	markPrefix   = "pulsar.mark."
-	spanPrefix   = "pulsar.rejects."
+	// StartPrefix starts the properties of a rejects table that say when a sink first started on an input, at Latest.
+	StartPrefix = "pulsar.start."
+	markPrefix  = "pulsar.mark."
+	spanPrefix  = "pulsar.rejects."
 	// previousPrefix is a key of a snapshot's summary, not of the table.
 	previousPrefix = "pulsar.previous."
 

@@ -59,7 +59,7 @@ func newAdmin(t *testing.T, kind, settings string) *admin {
 		a.server.URL, "pulsar://"+a.server.Listener.Addr().String()), config.Standalone, nil)
 	require.NoError(t, err)
 	log := slog.New(slog.NewTextHandler(&a.log, nil))
-	client, err := broker.NewClient(file.Configs.Pulsar, log)
+	client, err := broker.NewClient(&file.Configs, nil)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	a.Scaler = &Scaler{Policy: Policy{Min: 3, Max: 3, Commit: time.Minute, MaxLag: time.Minute, Cooldown: time.Minute}, Cluster: client, File: file, Log: log}

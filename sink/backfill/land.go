@@ -21,8 +21,6 @@ func (r *run) land(ctx context.Context) error {
 	for _, p := range r.partitions {
 		if p.wanted == 0 {
 			continue
-		} else if p.chunked {
-			file.Configs.Acks = config.Individual
 		}
 		if done, err := fault.Get(ctx, r.waiter, "the broker", func() (bool, error) { return r.open(ctx, p) }); err != nil {
 			return err

@@ -11,13 +11,14 @@ import (
 	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/registry"
 	"pulsar-iceberg/sink/route"
+	"pulsar-iceberg/sink/source"
 	"pulsar-iceberg/sink/source/broker"
 )
 
 func (c *checker) broker(ctx context.Context) error {
 	settings := c.file.Configs.Pulsar
 	c.exposure(settings)
-	client, err := broker.NewClient(settings, once.Log)
+	client, err := broker.NewClient(&c.file.Configs, nil)
 	if err != nil {
 		return err
 	}
@@ -47,8 +48,12 @@ func (c *checker) broker(ctx context.Context) error {
 			c.add(Fail, "broker", "%v", err)
 		}
 	}
-	if !failed {
+	switch {
+	case failed:
+	case settings.KnowsWebService():
 		c.add(OK, "broker", "%s and %s answer", settings.BrokerServiceURL, settings.WebServiceURL)
+	default:
+		c.add(OK, "broker", "%s answers", settings.BrokerServiceURL)
 	}
 	return nil
 }
@@ -57,7 +62,7 @@ func (c *checker) broker(ctx context.Context) error {
 func (c *checker) exposure(settings config.Pulsar) {
 	plain := settings.PlainURLs()
 	switch {
-	case len(plain) == 2:
+	case !config.IsTLS(settings.BrokerServiceURL) && !config.IsTLS(settings.WebServiceURL):
 	case settings.AllowInsecure:
 		c.add(Warn, "broker", "tlsAllowInsecureConnection lets any server pose as the broker: set tlsTrustCertsFilePath instead")
 	case !settings.VerifyHostname:
@@ -71,21 +76,21 @@ func (c *checker) exposure(settings config.Pulsar) {
 }
 
 func (c *checker) topic(ctx context.Context, client *broker.Client, schemas *registry.Registry, topic string) error {
-	// Any call but this one could create the topic.
-	if exists, err := client.Exists(ctx, topic); err != nil {
-		return err
-	} else if !exists {
-		c.add(Warn, "topic", "%s does not exist yet", topic)
-		return nil
-	}
 	partitions, err := client.Partitions(ctx, topic)
 	if err != nil {
 		return err
 	}
+	if partitions == nil {
+		c.add(Warn, "topic", "%s does not exist yet. The sink does not create it, and reads it from its start when it appears", topic)
+		return nil
+	}
 	if err := client.MayConsume(ctx, partitions[0]); err != nil {
 		return err
 	}
-	if c.file.Lakehouse != nil {
+	if err := c.hiddenKeys(ctx, client, partitions); err != nil {
+		return err
+	}
+	if c.file.Lakehouse != nil && c.file.Configs.Pulsar.KnowsWebService() {
 		if err := c.cursors(ctx, client, topic, partitions); err != nil {
 			return err
 		}
@@ -124,6 +129,32 @@ func (c *checker) topic(ctx context.Context, client *broker.Client, schemas *reg
 		c.add(OK, "topic", "%s goes to %s", about, strings.Join(names, " and "))
 	}
 	return nil
+}
+
+// hiddenKeys warns of the first partition whose compacted view has keys that the sink will not be given.
+func (c *checker) hiddenKeys(ctx context.Context, client *broker.Client, partitions []string) error {
+	if input, _ := c.file.InputOf(source.BaseTopic(partitions[0])); input.Compacted {
+		return nil
+	}
+	for _, partition := range partitions {
+		warning, err := client.HiddenKeys(ctx, partition, func() (*marks.Position, error) { return c.firstLanded(ctx, partition), nil })
+		if warning != "" {
+			c.add(Warn, "topic", "%s", warning)
+		}
+		if warning != "" || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// firstLanded is nil also if the catalog fails, which its own check reports.
+func (c *checker) firstLanded(ctx context.Context, partition string) *marks.Position {
+	if c.past == nil {
+		return nil
+	}
+	progress, _ := c.past.Progress(ctx, partition)
+	return progress.First
 }
 
 // changes notes what a topic's schema tells of its change events.

@@ -12,13 +12,8 @@ import (
 	"pulsar-iceberg/sink/route"
 )
 
-func (c *checker) catalog(ctx context.Context) error {
+func (c *checker) catalog(ctx context.Context, lake catalog.Catalog) error {
 	settings := c.file.Configs.Catalog
-	lake, err := backend.Open(ctx, settings, catalog.Existing)
-	if err != nil {
-		return err
-	}
-	defer lake.Close()
 	kept := route.NewEntry(rejects.Entry(c.file.Configs.Rejects))
 	for _, target := range append(c.targets, route.Target{Entry: kept, Table: kept.Name}) {
 		entry := *target.Entry

@@ -3,11 +3,16 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
+	"pulsar-iceberg/internal/backend"
+	"pulsar-iceberg/internal/catalog"
+	"pulsar-iceberg/internal/commit"
 	"pulsar-iceberg/internal/config"
 	"pulsar-iceberg/internal/fault"
+	"pulsar-iceberg/sink/past"
 	"pulsar-iceberg/sink/registry"
 	"pulsar-iceberg/sink/route"
 )
@@ -41,6 +46,8 @@ type checker struct {
 	Report
 	file    *config.File
 	entries []*route.Entry
+	// past is nil if the catalog cannot be opened.
+	past *past.Tables
 	// targets are the tables that are known by name, and inputs the topics that feed each.
 	targets []route.Target
 	inputs  map[string][]input
@@ -66,7 +73,11 @@ func Run(ctx context.Context, file *config.File) Report {
 			c.targets = append(c.targets, route.Target{Entry: e, Table: e.Name})
 		}
 	}
-	c.add(OK, "config", "the subscription is %s", file.Subscription())
+	lake, lakeErr := backend.Open(ctx, file.Configs.Catalog, catalog.Existing)
+	if lakeErr == nil {
+		defer lake.Close()
+	}
+	c.subscription(ctx, lake, lakeErr)
 	if file.Lakehouse != nil {
 		c.Equivalent = file.Lakehouse.Equivalent
 	}
@@ -84,10 +95,27 @@ func Run(ctx context.Context, file *config.File) Report {
 			c.add(Fail, "registry", "%v; see configs.schemaRegistry", err)
 		}
 	}
-	if err := c.catalog(ctx); err != nil {
-		c.add(Fail, "catalog", "%v; see configs.catalog", err)
+	if lakeErr == nil {
+		lakeErr = c.catalog(ctx, lake)
+	}
+	if lakeErr != nil {
+		c.add(Fail, "catalog", "%v; see configs.catalog", lakeErr)
 	}
 	return c.Report
+}
+
+// subscription finds the name that a run would take. It leaves a failure of the catalog to that one's own check.
+func (c *checker) subscription(ctx context.Context, lake catalog.Catalog, err error) {
+	if err == nil {
+		committer := commit.Committer{Catalog: lake, Waiter: once}
+		c.past = past.New(c.file, committer)
+		err = past.Name(ctx, c.file, committer)
+	}
+	if errors.Is(err, past.ErrUnnamed) {
+		c.add(Fail, "config", "%v", err)
+	} else {
+		c.add(OK, "config", "the subscription is %s", c.file.Subscription())
+	}
 }
 
 // once does not wait, and says nothing.

@@ -151,6 +151,9 @@ func (c *checker) existing(entry *route.Entry, t *catalog.Table, formats []*deco
 		if err != nil {
 			return err
 		}
+		if warning := route.Repeats(c.file, t.Name, view.Marks); warning != "" {
+			c.add(Warn, "table", "%s", warning)
+		}
 		c.differences(entry, t)
 	}
 	if target, err := buffer.NewTarget(t); err == nil {

@@ -16,6 +16,9 @@ import (
 // Patience is how long a producer may pause between two chunks of a message.
 const Patience = 15 * time.Minute
 
+// MostOverlapping is how many committed messages an ack waits behind, to find a place between two messages.
+const MostOverlapping = 32
+
 const (
 	// leastPatience is for a producer whose clock is behind, so that its chunks seem old as they come.
 	leastPatience = 30 * time.Second
@@ -27,6 +30,9 @@ const (
 
 // Joiner holds the unfinished messages of one topic partition. It is not safe for concurrent use.
 type Joiner struct {
+	// AcksWhole keeps acks out of committed messages too. It is for a topic whose marks may not show that a tail has landed.
+	AcksWhole bool
+
 	room *Room
 	// unfinished are in the order of their first chunks, and joined in that of their last.
 	unfinished []*Unfinished
@@ -141,14 +147,38 @@ func (j *Joiner) Passed(cursor marks.Position) {
 
 // Limit takes the entry up to which all is committed, and returns how far an ack may go.
 func (j *Joiner) Limit(committed marks.Position) marks.Position {
-	j.joined = slices.DeleteFunc(j.joined, func(e extent) bool { return !e.last.After(committed) })
+	through := committed
 	for _, e := range j.joined {
-		committed = marks.Earlier(committed, e.floor)
+		if e.last.After(committed) {
+			through = marks.Earlier(through, e.floor)
+		}
 	}
 	if len(j.unfinished) > 0 {
-		committed = marks.Earlier(committed, j.unfinished[0].Floor)
+		through = marks.Earlier(through, j.unfinished[0].Floor)
 	}
-	return committed
+	if j.AcksWhole {
+		through = j.between(through)
+	}
+	j.joined = slices.DeleteFunc(j.joined, func(e extent) bool { return !e.last.After(through) })
+	return through
+}
+
+// between moves an ack back until it parts no message, unless that would leave too many unacked.
+func (j *Joiner) between(through marks.Position) marks.Position {
+	place, passed := through, 0
+	for _, e := range slices.Backward(j.joined) {
+		if !e.last.After(place) {
+			break
+		}
+		place = marks.Earlier(place, e.floor)
+		if !e.last.After(through) {
+			passed++
+		}
+	}
+	if passed > MostOverlapping {
+		return through
+	}
+	return place
 }
 
 // Close frees all that the joiner holds.

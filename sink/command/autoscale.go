@@ -46,7 +46,10 @@ while the admin API is down or refuses.`,
 			if s.File, err = app.Load(config.Standalone); err != nil {
 				return err
 			}
-			client, err := broker.NewClient(s.File.Configs.Pulsar, app.Log)
+			if s.File.Unnamed {
+				return cli.Usagef("give the file the name that the sink was created with")
+			}
+			client, err := broker.NewClient(&s.File.Configs, nil)
 			if err != nil {
 				return err
 			}

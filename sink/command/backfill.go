@@ -13,10 +13,12 @@ import (
 	"pulsar-iceberg/internal/backend"
 	"pulsar-iceberg/internal/catalog"
 	"pulsar-iceberg/internal/cli"
+	"pulsar-iceberg/internal/commit"
 	"pulsar-iceberg/internal/config"
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/sink/backfill"
 	"pulsar-iceberg/sink/engine"
+	"pulsar-iceberg/sink/past"
 	"pulsar-iceberg/sink/source"
 	"pulsar-iceberg/sink/source/broker"
 )
@@ -76,33 +78,32 @@ the same times. Its subscription is deleted at the end.`,
 }
 
 func runBackfill(ctx context.Context, app *cli.App, o backfill.Options) error {
-	e, c := &o.Engine, o.Engine.Config.Configs
+	e, c := &o.Engine, &o.Engine.Config.Configs
 	lake, err := backend.Open(ctx, c.Catalog, catalog.Access(!o.DryRun))
 	if err != nil {
 		return err
 	}
 	defer lake.Close()
-	client, err := broker.NewClient(c.Pulsar, app.Log)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
 	ctx, stopping, release := app.OnSignals(ctx, "committing what has been taken")
 	defer release()
 	e.Catalog, e.Waiter, e.Stats, e.BufferBytes, e.Stop = lake, &fault.Waiter{Log: app.Log}, &engine.Stats{}, cli.LimitMemory(c.Memory), stopping.Done()
 	if o.DryRun {
 		e.Waiter = app.Waiter()
 	}
+	if err := past.Name(stopping, e.Config, commit.Committer{Catalog: lake, Waiter: e.Waiter}); err != nil {
+		return err
+	}
+	client, err := broker.NewClient(c, nil)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
 	o.Broker, o.Subscribe = client, func(file *config.File) (source.Source, func(), error) {
-		own, err := broker.NewClient(c.Pulsar, app.Log)
+		own, err := broker.NewClient(c, nil)
 		if err != nil {
 			return nil, nil, err
 		}
-		subscription, err := own.Subscribe(file, e.Waiter)
-		if err != nil {
-			own.Close()
-			return nil, nil, err
-		}
+		subscription := own.Subscribe(file, nil, e.Waiter)
 		return subscription, subscription.Close, nil
 	}
 	endProgress := showBackfill(app, o)

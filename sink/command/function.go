@@ -47,7 +47,7 @@ func runFunction(ctx context.Context, args []string, stderr io.Writer) int {
 			return err
 		}
 		app.Stderr.Hide(file.Secrets)
-		end, err := f.ShipLog(file.Configs.Pulsar, app.Log)
+		end, err := f.ShipLog(&file.Configs, app.Log)
 		if err != nil {
 			return err
 		}
@@ -56,9 +56,6 @@ func runFunction(ctx context.Context, args []string, stderr io.Writer) int {
 			return err
 		}
 		defer i.close()
-		if file.SourceSubscriptionPosition != "Earliest" {
-			app.Log.Warn("a new subscription skips what the topics hold already; subscriptionPosition: Earliest reads it")
-		}
 		if conf.SinkSpecsTopic != "" {
 			app.Log.Warn("nothing is sent to the output topic", "topic", conf.SinkSpecsTopic)
 		}

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -10,10 +11,11 @@ import (
 	"pulsar-iceberg/internal/backend"
 	"pulsar-iceberg/internal/catalog"
 	"pulsar-iceberg/internal/cli"
+	"pulsar-iceberg/internal/commit"
 	"pulsar-iceberg/internal/config"
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/sink/engine"
-	"pulsar-iceberg/sink/source"
+	"pulsar-iceberg/sink/past"
 	"pulsar-iceberg/sink/source/broker"
 )
 
@@ -27,8 +29,11 @@ type instance struct {
 	// record hands values to the worker's own metrics. It is nil unless the NAR's shim started the process.
 	record func(map[string]float64)
 	watch  *watch
-	// tap, unless it is nil, stands between the engine and its source.
-	tap func(source.Source) source.Source
+	// tap, unless it is nil, may change the options of each run.
+	tap func(*engine.Options)
+	// java is nil unless the NAR's shim started the process.
+	java broker.Java
+	past *past.Tables
 }
 
 func newInstance(app *cli.App) *instance {
@@ -42,6 +47,12 @@ func (i *instance) open(ctx context.Context, file *config.File) (err error) {
 	if i.Catalog, err = backend.Open(ctx, file.Configs.Catalog, catalog.CreateIfAbsent); err != nil {
 		return err
 	}
+	committer := commit.Committer{Catalog: i.Catalog, Waiter: i.Waiter}
+	if err := past.Name(ctx, file, committer); err != nil {
+		i.Catalog.Close()
+		return err
+	}
+	i.past = past.New(file, committer)
 	i.Config, i.BufferBytes = file, cli.LimitMemory(file.Configs.Memory)
 	i.app.Log.Info("started", "subscription", file.Subscription(), "memory", file.Configs.Memory.String(), "version", cli.Version)
 	if i.watch, err = startWatch(ctx, i); err != nil {
@@ -55,17 +66,12 @@ func (i *instance) close() {
 	i.Catalog.Close()
 }
 
-// land is one run of the engine, on any source. o is the instance's own, with the source and the channels set.
-func (i *instance) land(ctx context.Context, o engine.Options) error {
-	if i.tap != nil {
-		o.Source = i.tap(o.Source)
-	}
-	return engine.Run(ctx, o)
-}
-
-// consume lands messages from the engine's own consumers, and starts again on new ones where that mends a failure.
+// consume lands messages, and starts again on new consumers where that mends a failure.
 // When stopping ends it commits what it has taken, and when ctx ends it does not.
 func (i *instance) consume(ctx, stopping context.Context, drain bool) error {
+	if err := i.past.Recall(stopping); err != nil {
+		return ignoreCanceled(err)
+	}
 	if drain {
 		i.watch.awaitStart(stopping)
 	}
@@ -83,16 +89,14 @@ func (i *instance) consume(ctx, stopping context.Context, drain bool) error {
 
 func (i *instance) consumeOnce(ctx, stopping context.Context, drain bool) error {
 	o := i.Options
-	client, err := broker.NewClient(o.Config.Configs.Pulsar, o.Waiter.Log)
+	client, err := broker.NewClient(&o.Config.Configs, i.java)
 	if err != nil {
 		return err
 	}
-	subscription, err := client.Subscribe(o.Config, o.Waiter)
-	if err != nil {
-		client.Close()
-		return err
-	}
+	subscription := client.Subscribe(o.Config, i.past, o.Waiter)
 	defer subscription.Close()
+	i.watch.subscription.Store(subscription)
+	defer i.past.RecordStart(ctx, subscription.Joined())()
 
 	stopping, stop := context.WithCancel(stopping)
 	flush, loaded := make(chan struct{}), make(chan struct{})
@@ -115,10 +119,18 @@ func (i *instance) consumeOnce(ctx, stopping context.Context, drain bool) error 
 			})
 		})
 	}
-	err = i.land(ctx, o)
+	if i.tap != nil {
+		i.tap(&o)
+	}
+	err = engine.Run(ctx, o)
 	stop()
-	if draining.Wait(); err == nil && !errors.Is(drainErr, context.Canceled) {
-		return drainErr
+	draining.Wait()
+	return cmp.Or(err, ignoreCanceled(drainErr))
+}
+
+func ignoreCanceled(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"pulsar-iceberg/internal/config"
 	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/engine"
+	"pulsar-iceberg/sink/past"
 	"pulsar-iceberg/sink/repair"
 	"pulsar-iceberg/sink/source/broker"
 )
@@ -39,13 +40,19 @@ until you choose "rewind" or "keep".`,
 			if subscription == "" && file.Name == "" && file.SourceSubscriptionName == "" {
 				return repair.Result{}, cli.Usagef("name the subscription with --subscription; `marks show` lists them")
 			}
-			return r.Forget(ctx, table, cmp.Or(subscription, file.Subscription()))
+			if subscription != "" {
+				return r.Forget(ctx, table, subscription)
+			}
+			if err := past.Name(ctx, file, r.Committer); err != nil {
+				return repair.Result{}, err
+			}
+			return r.Forget(ctx, table, file.Subscription())
 		})
 	forget.Flags().StringVar(&subscription, "subscription", "", "whose marks to remove (default: the config's)")
 	c.AddCommand(showCommand(app), forget, pruneCommand(app),
 		repairCommand(app, "rewind", "After a rollback, set marks and cursors back so that the lost rows land again",
 			func(ctx context.Context, r repair.Repairer, file *config.File, table string) (repair.Result, error) {
-				client, err := broker.NewClient(file.Configs.Pulsar, app.Log)
+				client, err := broker.NewClient(&file.Configs, nil)
 				if err != nil {
 					return repair.Result{}, err
 				}
@@ -66,7 +73,10 @@ func pruneCommand(app *cli.App) *cobra.Command {
 			if len(file.Configs.Tables) == 0 {
 				return repair.Result{}, cli.Usagef("give the sink's own file with --config: it names the subscription, the broker and the rejects table")
 			}
-			admin, err := broker.NewAdmin(file.Configs.Pulsar)
+			if err := past.Name(ctx, file, r.Committer); err != nil {
+				return repair.Result{}, err
+			}
+			admin, err := broker.NewAdmin(file.Configs.Pulsar, nil)
 			if err != nil {
 				return repair.Result{}, err
 			}

@@ -1,9 +1,9 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,6 +12,7 @@ import (
 
 	"pulsar-iceberg/internal/cli"
 	"pulsar-iceberg/internal/config"
+	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/sink/engine"
 	"pulsar-iceberg/sink/source/shim"
 )
@@ -23,57 +24,58 @@ func pipeCommand(app *cli.App) *cobra.Command {
 		RunE: func(c *cobra.Command, _ []string) error {
 			// A stray print from a library must not land among the frames.
 			os.Stdout = os.Stderr
-			// Under localrun, Ctrl-C reaches the JVM too, which then ends the pipe.
+			// Under localrun, Ctrl-C reaches the JVM too, which then stops the engine.
 			signal.Ignore(os.Interrupt)
 			pipe, hello, err := shim.Open(c.InOrStdin(), app.Stdout)
 			if err != nil {
 				return err
 			}
-			if err = serve(c.Context(), app, pipe, hello); err != nil {
-				pipe.Fail(app.Stderr.Hidden(err.Error()), errors.Is(err, engine.ErrRestart))
-			}
-			return err
+			return servePipe(c.Context(), pipe, hello, app.Stderr)
 		},
 	}
 }
 
-var errPipeClosed = errors.New("the pipe has closed")
+// servePipe tells the shim of a failure only once the engine has left its partitions, since the instance then stays to show the cause.
+func servePipe(ctx context.Context, pipe *shim.Pipe, hello shim.Hello, stderr io.Writer) error {
+	report := &sinkStatus{pipe: pipe}
+	i := newInstance(cli.NewApp(io.Discard, io.MultiWriter(report, stderr)))
+	i.record, i.java = pipe.Record, pipe
 
-func serve(ctx context.Context, app *cli.App, pipe *shim.Pipe, hello shim.Hello) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() { cancel(pipe.Serve()) }()
+	endReport := report.follow(i.Stats)
+	err := consumeForShim(ctx, i, hello)
+	endReport()
+
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if err == nil || errors.Is(err, shim.ErrClosed) {
+		return nil
+	}
+	cause := i.app.Stderr.Hidden(err.Error())
+	pipe.Fail(cause, !needsAPerson(err))
+	return errors.New(cause)
+}
+
+func consumeForShim(ctx context.Context, i *instance, hello shim.Hello) error {
+	// The shim stops the engine with a signal, and kills it if the last commit takes long.
+	stopping, release := signal.NotifyContext(ctx, syscall.SIGTERM)
+	defer release()
+	hello.HasJava = true
 	file, err := hello.Parse("the sink's config", hello.Sink)
 	if err != nil {
 		return err
 	}
-	i := newInstance(app)
-	i.record = pipe.Record
-	if err := i.open(ctx, file); err != nil {
+	err = i.open(ctx, file)
+	if err != nil {
 		return err
 	}
 	defer i.close()
-	if file.SourceSubscriptionPosition != "Earliest" {
-		app.Log.Warn("a new subscription skips what the topics hold already; sourceSubscriptionPosition: Earliest reads it")
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	if file.Configs.Consumer == config.Direct {
-		// The shim stops the engine with a signal, and kills it if the last commit takes long.
-		stopping, release := signal.NotifyContext(ctx, syscall.SIGTERM)
-		defer release()
-		go func() {
-			pipe.Hold()
-			cancel(errPipeClosed)
-		}()
-		err = i.consume(ctx, stopping, false)
-	} else {
-		go func() { cancel(cmp.Or(pipe.Serve(file.Subscription()), errPipeClosed)) }()
-		o := i.Options
-		o.Source = pipe
-		err = i.land(ctx, o)
-	}
-	if cause := context.Cause(ctx); errors.Is(cause, errPipeClosed) {
-		return nil
-	} else if cause != nil {
-		return cause
-	}
-	return err
+	return i.consume(ctx, stopping, false)
+}
+
+func needsAPerson(err error) bool {
+	return fault.Has[*config.Error](err) || fault.IsFatal(err) && !errors.Is(err, engine.ErrRestart)
 }

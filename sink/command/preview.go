@@ -79,7 +79,7 @@ func runPreview(ctx context.Context, app *cli.App, file *config.File, args []str
 		sample, err = sampleFile(args[0], file, f)
 	} else {
 		var client *broker.Client
-		if client, err = broker.NewClient(file.Configs.Pulsar, app.Log); err != nil {
+		if client, err = broker.NewClient(&file.Configs, nil); err != nil {
 			return err
 		}
 		defer client.Close()
@@ -121,17 +121,15 @@ func sampleTopics(ctx context.Context, client *broker.Client, file *config.File,
 	}
 	var partitions []string
 	for i := 0; i < len(topics) && err == nil; i++ {
-		var exists bool
-		if exists, err = client.Exists(ctx, topics[i]); exists { // any other call could create it
-			var more []string
-			more, err = client.Partitions(ctx, topics[i])
-			partitions = append(partitions, more...)
-		}
+		var more []string
+		more, err = client.Partitions(ctx, topics[i])
+		partitions = append(partitions, more...)
 	}
 	sample := &preview.Sample{Schemas: client}
 	for i := 0; i < len(partitions) && err == nil && len(sample.Messages) < int(f.messages); i++ {
 		var found []source.Envelope
-		found, err = client.First(ctx, partitions[i], max(1, (int(f.messages)-len(sample.Messages))/(len(partitions)-i)))
+		input, _ := file.InputOf(source.BaseTopic(partitions[i]))
+		found, err = client.First(ctx, partitions[i], input.Compacted, max(1, (int(f.messages)-len(sample.Messages))/(len(partitions)-i)))
 		for _, m := range found {
 			sample.Messages, sample.Details = append(sample.Messages, *m.Message), append(sample.Details, *m.Details())
 		}

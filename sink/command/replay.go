@@ -15,6 +15,7 @@ import (
 	"pulsar-iceberg/internal/cli"
 	"pulsar-iceberg/internal/commit"
 	"pulsar-iceberg/internal/config"
+	"pulsar-iceberg/sink/past"
 	"pulsar-iceberg/sink/replay"
 	"pulsar-iceberg/sink/source/broker"
 )
@@ -47,12 +48,16 @@ The exit code is 0 even where messages are still rejected.`,
 				return err
 			}
 			defer lake.Close()
-			client, err := broker.NewClient(o.Config.Configs.Pulsar, app.Log)
+			o.Committer = commit.Committer{Catalog: lake, Waiter: app.Waiter()}
+			if err := past.Name(c.Context(), o.Config, o.Committer); err != nil {
+				return err
+			}
+			client, err := broker.NewClient(&o.Config.Configs, nil)
 			if err != nil {
 				return err
 			}
 			defer client.Close()
-			o.Broker, o.Committer = client, commit.Committer{Catalog: lake, Waiter: app.Waiter()}
+			o.Broker = client
 			if o.BufferBytes = cli.LimitMemory(o.Config.Configs.Memory); dryRun {
 				o.Committer.Catalog, o.Committer.Waiter.Log = &catalog.Scratch{Catalog: lake}, app.Log.With("dryRun", true)
 			}

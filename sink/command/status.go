@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"pulsar-iceberg/internal/config"
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
+	"pulsar-iceberg/sink/past"
 	"pulsar-iceberg/sink/source/broker"
 	"pulsar-iceberg/sink/status"
 )
@@ -64,6 +66,10 @@ the broker had stored by that time. That needs "watermark: on" in the config.`,
 			}
 			defer lake.Close()
 			r := status.Reader{Committer: commit.Committer{Catalog: lake, Waiter: &fault.Waiter{Log: app.Log, MaxAttempts: 3}}, File: file, Names: args}
+			err = past.Name(c.Context(), file, r.Committer)
+			if err != nil && (waits || errors.Is(err, past.ErrUnnamed)) {
+				return err // a report says by itself that the catalog is down
+			}
 			if waits {
 				return awaitWatermarks(c.Context(), app, r, until, timeout)
 			}
@@ -76,11 +82,12 @@ the broker had stored by that time. That needs "watermark: on" in the config.`,
 }
 
 func showStatus(ctx context.Context, app *cli.App, r status.Reader) error {
-	admin, err := broker.NewAdmin(r.File.Configs.Pulsar)
+	client, err := broker.NewClient(&r.File.Configs, nil)
 	if err != nil {
 		return err
 	}
-	report := r.Read(ctx, admin)
+	defer client.Close()
+	report := r.Read(ctx, client)
 	var errs []error
 	for i, text := range report.Errors {
 		report.Errors[i] = app.Stderr.Hidden(text)
@@ -150,6 +157,10 @@ func printStatus(w io.Writer, r *status.Report, now time.Time) {
 	}
 	if n := r.UnroutedRejects; n != nil && *n > 0 {
 		fmt.Fprintf(w, "\nRejects that had no table: %s\n", cli.Count(*n))
+	}
+	if left := r.LeftBehind; left != nil {
+		fmt.Fprintf(w, "\nThe first start, at Latest, left messages behind in %s. The oldest is of %s.\n%s\n",
+			cli.Printable(strings.Join(left.Topics, ", ")), left.From.Format(time.RFC3339), left.Remedy)
 	}
 }
 

@@ -3,7 +3,9 @@ package command
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,8 +27,10 @@ type watch struct {
 	metrics *metrics.Metrics
 	// Each of these is nil unless the config asks for it.
 	server *health.Server
-	broker source.Surveyor
+	broker *broker.Admin
 	keeper *watermark.Keeper
+	// subscription is that of the engine's latest run, and nil before the first.
+	subscription atomic.Pointer[broker.Subscription]
 
 	// surveyed is closed once the broker has been surveyed, or will not be.
 	surveyed chan struct{}
@@ -40,13 +44,14 @@ func startWatch(ctx context.Context, i *instance) (*watch, error) {
 	c := &i.Config.Configs
 	w := &watch{Options: i.Options, log: i.app.Log, metrics: metrics.New(i.metrics, i.Options, cli.Version), surveyed: make(chan struct{})}
 	if (c.Watermark.IsOn() || c.HTTPAddress != "") && c.Pulsar.KnowsWebService() {
-		admin, err := broker.NewAdmin(c.Pulsar)
+		admin, err := broker.NewAdmin(c.Pulsar, i.java)
 		if err != nil {
 			return nil, err
 		}
-		if w.broker = admin; c.Watermark.IsOn() {
+		w.broker = &admin
+		if c.Watermark.IsOn() {
 			w.keeper = watermark.New(i.Config, admin, i.Catalog, w.log)
-			w.keeper.Saw, w.broker, i.Amend = w.metrics.Saw, w.keeper, w.keeper.Amend
+			w.keeper.Saw, i.Amend = w.metrics.Saw, w.keeper.Amend
 		}
 	}
 	if c.HTTPAddress != "" {
@@ -87,13 +92,15 @@ func (w *watch) follow(ctx context.Context) {
 		shortest, waiter = min(shortest, c.Watermark.Interval), w.Waiter
 	}
 	surveyed := sync.OnceFunc(func() { close(w.surveyed) })
+	first := true
 	round := func() {
-		err := waiter.Do(ctx, "the broker's cursors", func() error {
-			survey, err := w.broker.Survey(ctx, w.Config)
-			w.metrics.Surveyed(survey)
-			return err
-		})
-		if surveyed(); err == nil && w.keeper != nil {
+		own, hasFirst := w.own()
+		// A watermark needs the cursors of all partitions. One instance asks for those, after each has made a start.
+		keeps := w.keeper != nil && (hasFirst || first)
+		first = false
+		err := waiter.Do(ctx, "the broker's cursors", func() error { return w.survey(ctx, own, keeps) })
+		surveyed()
+		if err == nil && keeps {
 			err = w.keeper.CommitIdle(ctx)
 		}
 		if err != nil && ctx.Err() == nil && time.Since(w.warned) > time.Minute {
@@ -103,6 +110,29 @@ func (w *watch) follow(ctx context.Context) {
 	}
 	round()
 	every(ctx, min(max(time.Duration(shortest)/4, time.Second), 15*time.Second), round)
+}
+
+func (w *watch) own() (partitions []string, hasFirst bool) {
+	if s := w.subscription.Load(); s != nil {
+		return s.Own()
+	}
+	return nil, false
+}
+
+// survey finds the backlogs of the instance's own partitions. With all, the keeper looks at every partition.
+func (w *watch) survey(ctx context.Context, own []string, all bool) (err error) {
+	var survey source.Survey
+	if all {
+		survey, err = w.keeper.Survey(ctx, w.Config)
+	} else {
+		survey.Partitions, err = w.broker.Standings(ctx, w.Config.Subscription(), own)
+	}
+	if err != nil {
+		own = nil
+	}
+	others := func(s source.Standing) bool { return !slices.Contains(own, s.Topic) }
+	w.metrics.Surveyed(source.Survey{Partitions: slices.DeleteFunc(slices.Clone(survey.Partitions), others)})
+	return err
 }
 
 // awaitStart has a drain begin after a survey, so that its end proves a watermark.

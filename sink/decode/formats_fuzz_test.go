@@ -2,6 +2,7 @@ package decode_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,7 +55,8 @@ const sample = `{"id": 1, "u": {"map": {"k": {"id": 2, "u": 1.5}}}, "b": "AAH/",
 
 func FuzzFormats(f *testing.F) {
 	underAvro, err1 := decode.NewFormat("JSON", []byte(everything), nil)
-	pair, err2 := decode.NewFormat("KEY_VALUE", []byte(`{"key": "", "value": `+everything+`}`), map[string]string{"key.schema.type": "INT16", "value.schema.type": "AVRO"})
+	sizes := binary.BigEndian.AppendUint32(make([]byte, 4), uint32(len(everything)))
+	pair, err2 := decode.NewFormat("KEY_VALUE", append(sizes, everything...), map[string]string{"key.schema.type": "INT16", "value.schema.type": "AVRO"})
 	message, err3 := decode.Protobuf((&typepb.Type{}).ProtoReflect().Descriptor())
 	for _, err := range []error{err1, err2, err3} {
 		require.NoError(f, err)

@@ -30,18 +30,6 @@ func splitPair(b []byte) (parts [2][]byte, ok bool) {
 	return parts, len(b) == 0
 }
 
-// pairDefinitions reads a KeyValue schema as the broker stores it, or as its HTTP service shows it.
-func pairDefinitions(definition []byte) ([2][]byte, error) {
-	if parts, ok := splitPair(definition); ok {
-		return parts, nil
-	}
-	var shown struct{ Key, Value json.RawMessage }
-	if err := json.Unmarshal(definition, &shown); err != nil {
-		return [2][]byte{}, errors.New("it is not a pair of schemas")
-	}
-	return [2][]byte{shown.Key, shown.Value}, nil
-}
-
 var pairNames = [2]string{"key", "value"}
 
 // Pair is how a KeyValue's key and value are written.
@@ -75,10 +63,11 @@ func (p *Pair) Split(payload []byte, m *source.Envelope) (parts [2][]byte, _ *fa
 
 // keyValue makes the columns key and value, each as its own schema says.
 func keyValue(definition []byte, properties map[string]string) (*Format, error) {
-	definitions, err := pairDefinitions(definition)
-	if err != nil {
-		return nil, err
+	definitions, ok := splitPair(definition)
+	if !ok {
+		return nil, errors.New("it is not a pair of schemas")
 	}
+	var err error
 	p, record := &Pair{Separated: properties["kv.encoding.type"] == "SEPARATED"}, &avro.Schema{Kind: avro.Record}
 	for i, name := range pairNames {
 		var own map[string]string

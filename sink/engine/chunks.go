@@ -19,6 +19,7 @@ func (e *engine) join(s *stream, chunk *source.Envelope) (*source.Envelope, erro
 	}
 	if s.chunks == nil {
 		s.chunks = chunks.NewJoiner(e.chunkRoom)
+		s.chunks.AcksWhole = !s.plan.IsFixed()
 		e.chunking = append(e.chunking, s)
 	}
 	var err error

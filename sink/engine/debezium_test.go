@@ -3,7 +3,6 @@ package engine_test
 import (
 	"compress/gzip"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"net/http/httptest"
@@ -345,10 +344,9 @@ const (
 // Pulsar's own connector leaves tombstones out, and other producers do not.
 func TestATombstoneDeletesInEachEncoding(t *testing.T) {
 	pair := func(kind, encoding string) *source.Schema {
-		return &source.Schema{Type: "KEY_VALUE", Definition: `{"key": ` + keyRecord + `, "value": ` + envelopeRecord + `}`,
+		return &source.Schema{Type: "KEY_VALUE", Definition: sized(keyRecord) + sized(envelopeRecord),
 			Properties: map[string]string{"key.schema.type": kind, "value.schema.type": kind, "kv.encoding.type": encoding}}
 	}
-	sized := func(text string) string { return string(binary.BigEndian.AppendUint32(nil, uint32(len(text)))) + text }
 	inBase64 := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	created := func(id int64) string { return long(0) + long(1) + long(id) + text("c") }
 	asJSON := func(id int64) string { return fmt.Sprintf(`{"id": %d}`, id) }

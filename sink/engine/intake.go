@@ -38,6 +38,8 @@ type stream struct {
 	// chunks is nil until the first chunk, and joined is the message that the chunk in hand has ended.
 	chunks *chunks.Joiner
 	joined *source.Envelope
+	// reloadedFor is the tail for whose sake the tables were last loaded.
+	reloadedFor marks.Position
 }
 
 // lane is one stream's way into one table.
@@ -59,7 +61,7 @@ type hop struct {
 
 func (e *engine) stream(topic string) *stream {
 	if e.streams[topic] == nil {
-		e.streams[topic] = &stream{Stream: e.ledger.AddStream(topic), plan: route.For(e.entries, topic), lanes: map[string]*lane{}, cursor: marks.None}
+		e.streams[topic] = &stream{Stream: e.ledger.AddStream(topic), plan: route.For(e.entries, topic), lanes: map[string]*lane{}, cursor: marks.None, reloadedFor: marks.None}
 	}
 	return e.streams[topic]
 }
@@ -190,7 +192,13 @@ func isResent(item *fit.Item) bool { return item.Raw != nil && item.Raw.Chunk !=
 
 // distribute offers a message to each of its tables, or parks it for those that are not ready.
 func (e *engine) distribute(s *stream, item *fit.Item) error {
-	if err := e.route(s, &item.Envelope); err != nil {
+	var err error
+	if isTail(item) {
+		err = e.routeTail(s, &item.Envelope)
+	} else {
+		err = e.route(s, &item.Envelope)
+	}
+	if err != nil {
 		return err
 	}
 	if s.refusal != nil {
@@ -269,15 +277,19 @@ func (e *engine) route(s *stream, m *source.Envelope) (err error) {
 		s.refusal = e.guard.Admit(e.targets)
 	}
 	for i := 0; i < len(e.targets) && s.refusal == nil; i++ {
-		name := e.targets[i].Table
-		if s.lanes[name] == nil {
-			t := e.table(name)
-			s.lanes[name] = &lane{table: t, stream: s, account: t.ledger.Open(s.Stream), handed: marks.None}
-			s.lanes[name].account.Whole = e.FindGaps && s.plan.IsFixed()
-		}
-		s.current = append(s.current, hop{s.lanes[name], e.targets[i].Entry})
+		s.current = append(s.current, e.hopTo(s, e.targets[i]))
 	}
 	return nil
+}
+
+func (e *engine) hopTo(s *stream, target route.Target) hop {
+	name := target.Table
+	if s.lanes[name] == nil {
+		t := e.table(name)
+		s.lanes[name] = &lane{table: t, stream: s, account: t.ledger.Open(s.Stream), handed: marks.None}
+		s.lanes[name].account.Whole = e.FindGaps && s.plan.IsFixed()
+	}
+	return hop{s.lanes[name], target.Entry}
 }
 
 // offer makes the message a row or a reject of one table, unless that has it already, or first needs the catalog.

@@ -86,13 +86,17 @@ func TestAMessageWithNoValueDeletesItsKey(t *testing.T) {
 	}
 }
 
+// sized writes one half of a KeyValue, or of its schema.
+func sized(part string) string {
+	return string(binary.BigEndian.AppendUint32(nil, uint32(len(part)))) + part
+}
+
 func TestKeyValueDeletes(t *testing.T) {
-	sized := func(part string) string { return string(binary.BigEndian.AppendUint32(nil, uint32(len(part)))) + part }
 	const key = `{"type": "record", "name": "K", "fields": [{"name": "id", "type": "long"}]}`
 	for _, encoding := range []string{"INLINE", "SEPARATED"} {
 		t.Run(encoding, func(t *testing.T) {
 			r := newRig(t)
-			schema := &source.Schema{Type: "KEY_VALUE", Bytes: []byte(sized(key) + sized("")), Properties: map[string]string{
+			schema := &source.Schema{Type: "KEY_VALUE", Definition: sized(key) + sized(""), Properties: map[string]string{
 				"key.schema.type": "AVRO", "value.schema.type": "STRING", "kv.encoding.type": encoding,
 			}}
 			encoded := func(id int64) string { return base64.StdEncoding.EncodeToString([]byte(long(id))) }
@@ -113,7 +117,7 @@ func TestKeyValueDeletes(t *testing.T) {
 
 func TestASeparatedKeyIsBase64OnlyIfItsMessageSaysSo(t *testing.T) {
 	r := newRig(t)
-	schema := &source.Schema{Type: "KEY_VALUE", Bytes: make([]byte, 8), Properties: map[string]string{
+	schema := &source.Schema{Type: "KEY_VALUE", Definition: sized("") + sized(""), Properties: map[string]string{
 		"key.schema.type": "STRING", "value.schema.type": "STRING", "kv.encoding.type": "SEPARATED",
 	}}
 	flagged := withKey("YWJj", "from Java")

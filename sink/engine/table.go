@@ -11,6 +11,7 @@ import (
 	"pulsar-iceberg/sink/buffer"
 	"pulsar-iceberg/sink/fit"
 	"pulsar-iceberg/sink/ledger"
+	"pulsar-iceberg/sink/route"
 )
 
 // table is the loop's state for one table.
@@ -134,8 +135,10 @@ func (e *engine) observe(t *table, loaded *catalog.Table) error {
 	if err := t.ledger.Observe(view); err != nil {
 		return err
 	}
-	if e.warnIfUnproven(t, view); loaded != nil && t != e.rejects {
+	e.warnIfUnproven(t, view)
+	if loaded != nil && t != e.rejects {
 		e.watcher.Saw(loaded)
+		e.warnOfRepeats(t, view)
 	}
 	if n := len(view.Marks.Marks) + len(view.Marks.Spans) + len(view.Marks.Replayed); n > manyProperties && !t.crowded {
 		t.crowded = true
@@ -149,5 +152,15 @@ func (e *engine) warnIfUnproven(t *table, view ledger.View) {
 	if view.Lineage == marks.Unproven && t.unproven != view.Marks.Head.SnapshotID {
 		t.unproven = view.Marks.Head.SnapshotID
 		e.log.Warn("expiry has cut the table's history, so a rollback cannot be ruled out; going on", "table", t.Name)
+	}
+}
+
+// warnOfRepeats looks only at the first version that a run sees.
+func (e *engine) warnOfRepeats(t *table, view ledger.View) {
+	if t.Loaded() {
+		return
+	}
+	if warning := route.Repeats(e.Config, t.Name, view.Marks); warning != "" {
+		e.log.Warn(warning)
 	}
 }

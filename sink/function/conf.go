@@ -127,7 +127,6 @@ func (c *Conf) sink(userConfig map[string]json.RawMessage) map[string]any {
 	for key, value := range userConfig {
 		configs[key] = value
 	}
-	configs["consumer"] = config.Direct
 	inputs := map[string]any{}
 	for name, text := range c.SourceInputSpecs {
 		var spec struct {
@@ -148,9 +147,7 @@ func (c *Conf) sink(userConfig map[string]json.RawMessage) map[string]any {
 		"tenant": c.Tenant, "namespace": c.NameSpace, "name": c.Name, "inputSpecs": inputs,
 		"sourceSubscriptionName": c.SubscriptionName, "sourceSubscriptionPosition": position,
 		"cleanupSubscription": c.CleanupSubscription, "timeoutMs": c.TimeoutMs,
-		// Pulsar refuses this one for Go, and it is what the engine's own consumer does.
-		"processingGuarantees": "EFFECTIVELY_ONCE",
-		"configs":              configs,
+		"configs": configs,
 	}
 }
 

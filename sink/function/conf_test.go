@@ -72,8 +72,8 @@ func TestAllProblemsComeTogether(t *testing.T) {
 		"pulsarWebServiceUrl": "", "clientAuthenticationPlugin": "com.acme.Kerberos",
 	}, keys{"comit": keys{}}).File()
 	for _, want := range []string{
-		"7 problems", "add --retain-ordering", "is ATMOST_ONCE", "set cleanupSubscription: false", "timeoutMs: would redeliver",
-		"webServiceUrl: is needed", "cannot sign in as the worker does, with com.acme.Kerberos", "did you mean commit?",
+		"6 problems", "add --retain-ordering", "is ATMOST_ONCE", "set cleanupSubscription: false", "timeoutMs: would have no effect",
+		"cannot sign in as the worker does, with com.acme.Kerberos", "did you mean commit?",
 	} {
 		require.ErrorContains(t, err, want)
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"pulsar-iceberg/sink/engine"
-	"pulsar-iceberg/sink/source"
 	"pulsar-iceberg/sink/source/broker"
 )
 
@@ -103,9 +102,10 @@ func (f *Function) keepHouse(done <-chan struct{}, stop func()) {
 	}
 }
 
-// Watch returns the source for one run of the engine, whose messages then show in the figures.
-func (f *Function) Watch(s source.Source) source.Source {
-	return &timed{s, f.tally, map[string][]run{}}
+// Watch has one run of the engine show in the figures.
+func (f *Function) Watch(o *engine.Options) {
+	s := &timed{o.Source, f.tally, map[string][]run{}}
+	o.Source, o.Reached = s, s.reached
 }
 
 // Fail has the worker show the instance as stopped, with a cause.

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"pulsar-iceberg/sink/engine"
+	"pulsar-iceberg/sink/source"
 	"pulsar-iceberg/sink/source/sourcetest"
 )
 
@@ -50,11 +51,18 @@ func TestTheWorkersCallsAndPage(t *testing.T) {
 	broker := sourcetest.NewBroker(1, 1)
 	broker.Publish("t", nil, make([]sourcetest.Outgoing, 5)...)
 	broker.Publish("t", nil, make([]sourcetest.Outgoing, 2)...)
-	s := f.Watch(broker.Connect())
-	first, err := s.Receive(t.Context())
-	require.NoError(t, err)
-	_, err = s.Receive(t.Context())
-	require.NoError(t, err)
+	o := engine.Options{Source: broker.Connect()}
+	f.Watch(&o)
+	s := o.Source
+	take := func() *source.Batch {
+		b, err := s.Receive(t.Context())
+		require.NoError(t, err)
+		stats.Received.Add(int64(len(b.Messages)))
+		o.Reached("t", b.Messages[len(b.Messages)-1].Position)
+		return b
+	}
+	first := take()
+	take()
 	require.Subset(t, call("GetFunctionStatus"), map[protowire.Number]any{1: 1, 17: 7, 5: 0, 14: "2"}, "nothing is processed before its commit")
 
 	log := slog.New(slog.NewJSONHandler(f, nil))

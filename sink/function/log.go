@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"pulsar-iceberg/internal/config"
@@ -54,25 +53,27 @@ func (f *Function) Write(line []byte) (int, error) {
 }
 
 // ShipLog sends the log, from its start, to the log topic if there is one. end waits a moment for the last lines.
-func (f *Function) ShipLog(pulsar config.Pulsar, log *slog.Logger) (end func(), err error) {
+func (f *Function) ShipLog(c *config.Sink, log *slog.Logger) (end func(), err error) {
 	if f.conf.LogTopic == "" {
 		return func() {}, nil
 	}
-	client, err := broker.NewClient(pulsar, slog.New(slog.DiscardHandler))
+	client, err := broker.NewClient(c, nil)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	last := make(chan struct{})
-	var shipping sync.WaitGroup
-	shipping.Go(func() {
+	last, shipped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(shipped)
 		// The waiter is not the engine's, which is well without its log topic.
 		_ = (&fault.Waiter{Log: log}).Do(ctx, "the log topic", func() error { return client.Publish(ctx, f.conf.LogTopic, f.lines, last) })
-	})
+	}()
 	return func() {
 		close(last)
-		defer time.AfterFunc(2*time.Second, cancel).Stop()
-		shipping.Wait()
+		select {
+		case <-shipped:
+		case <-time.After(2 * time.Second):
+		}
 		cancel()
 		client.Close()
 	}, nil

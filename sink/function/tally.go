@@ -1,7 +1,6 @@
 package function
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
@@ -92,7 +91,7 @@ func keepLast[T any](all []T, next T, most int) []T {
 	return append(all[max(len(all)+1-most, 0):], next)
 }
 
-// timed is a source whose messages are counted and timed, from receipt to ack.
+// timed is a source whose messages are timed, from when the engine takes them to their ack.
 type timed struct {
 	source.Source
 	*tally
@@ -107,22 +106,15 @@ type run struct {
 	at   time.Time
 }
 
-func (s *timed) Receive(ctx context.Context) (*source.Batch, error) {
-	b, err := s.Source.Receive(ctx)
-	if err != nil {
-		return nil, err
-	}
-	now := time.Now()
+// reached follows each rise of the engine's count, which leaves out chunks and what the engine has dropped to ask for again.
+func (s *timed) reached(topic string, taken marks.Position) {
 	s.change(func() {
-		s.total.received, s.lastReceipt = s.total.received+int64(len(b.Messages)), now.UnixMilli()
-		start := 0
-		for i := range b.Messages {
-			if m := &b.Messages[i]; i+1 == len(b.Messages) || b.Messages[i+1].Topic != m.Topic {
-				s.runs[m.Topic], start = append(s.runs[m.Topic], run{m.Position, int64(i + 1 - start), now}), i+1
-			}
+		received, now := s.stats.Received.Load(), time.Now()
+		if received > s.total.received {
+			s.runs[topic] = append(s.runs[topic], run{taken, received - s.total.received, now})
+			s.total.received, s.lastReceipt = received, now.UnixMilli()
 		}
 	})
-	return b, nil
 }
 
 func (s *timed) Ack(topic string, through marks.Position) {

@@ -73,7 +73,7 @@ func New(registry prometheus.Registerer, o engine.Options, version string) *Metr
 			return 1
 		})
 	}
-	r.gauges("backlog_entries", "Entries that are not acked, on all partitions. A producer's batch is one entry.", "topic", func() map[string]float64 {
+	r.gauges("backlog_entries", "Entries that are not acked, on this instance's own partitions. A producer's batch is one entry.", "topic", func() map[string]float64 {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		return m.topics.fold(m.backlogs, func(a, b float64) float64 { return a + b })

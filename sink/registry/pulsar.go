@@ -43,11 +43,12 @@ func (r *Registry) parse(schema *source.Schema, version []byte) *Version {
 	if schema == nil {
 		return &Version{Reject: fault.Rejectf(fault.UnknownSchema, "the topic has no schema version %s", describe(version))}
 	}
-	content := fmt.Sprint(schema.Type, "\x00", schema.Properties, "\x00", schema.Definition, string(schema.Bytes))
+	content := fmt.Sprint(schema.Type, "\x00", schema.Properties, "\x00", schema.Definition)
 	if r.parsed[content] == nil {
 		v := &Version{Type: schema.Type}
 		var err error
-		if definition := append([]byte(schema.Definition), schema.Bytes...); schema.Type == "JSON" && decode.IsPythons(definition) {
+		definition := []byte(schema.Definition)
+		if schema.Type == "JSON" && decode.IsPythons(definition) {
 			v.Format, err = decode.PythonJSON(definition)
 		} else {
 			v.Format, err = decode.NewFormat(schema.Type, definition, schema.Properties)

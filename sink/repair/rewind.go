@@ -7,12 +7,14 @@ import (
 	"pulsar-iceberg/internal/commit"
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
+	"pulsar-iceberg/sink/chunks"
 	"pulsar-iceberg/sink/source"
 )
 
 // Cursors is what a rewind needs of the broker.
 type Cursors interface {
 	source.Peeker
+	chunks.Lister
 	Consumers(ctx context.Context, k marks.Key) (int, error)
 	MoveBack(ctx context.Context, k marks.Key, to marks.Position) error
 }
@@ -33,6 +35,7 @@ func (r Repairer) Rewind(ctx context.Context, name string, broker Cursors) (Resu
 		change := &commit.Change{Head: true}
 		change.Remove = undoneReplays(t, state)
 		var moves []Move
+		starts := map[marks.Key]marks.Position{}
 		for _, m := range state.Sorted() {
 			if n, err := broker.Consumers(ctx, m.Key); err != nil {
 				return nil, nil, err
@@ -48,15 +51,21 @@ func (r Repairer) Rewind(ctx context.Context, name string, broker Cursors) (Resu
 			if err != nil {
 				return nil, nil, err
 			}
+			// A chunked message may begin before the mark and end after it. The marks drop whatever else comes again with it.
+			start, headless, err := chunks.Start(ctx, broker, m.Topic, to)
+			if err != nil {
+				return nil, nil, err
+			}
+			starts[m.Key] = start
 			moveBack(change, state, m, stamp)
 			change.Remove = append(change.Remove, marks.WatermarkPrefix+m.Subscription)
-			moves = append(moves, Move{m.Key, m.Position, to, trimmed})
+			moves = append(moves, Move{m.Key, m.Position, to, trimmed || headless})
 		}
 		for _, move := range moves {
 			if r.DryRun {
 				break
 			}
-			if err := broker.MoveBack(ctx, move.Key, move.To); err != nil {
+			if err := broker.MoveBack(ctx, move.Key, starts[move.Key]); err != nil {
 				return nil, nil, err
 			}
 		}

@@ -18,6 +18,7 @@ import (
 	"pulsar-iceberg/sink/rejects"
 	"pulsar-iceberg/sink/route"
 	"pulsar-iceberg/sink/source"
+	"pulsar-iceberg/sink/source/wire"
 )
 
 // Broker is what a replay asks of Pulsar.
@@ -179,6 +180,7 @@ func (r *run) take(ctx context.Context, row rejects.Row) error {
 		return nil
 	}
 	m.seen = true
+	wire.Reopen(row.Message, int(r.Config.Configs.MaxMessageBytes))
 	envelope := source.NewEnvelope(*row.Message, row.Details)
 	targets, reject, err := r.registry.Route(ctx, &s.schemas, s.plan, nil, &envelope)
 	if err != nil {

@@ -2,8 +2,11 @@ package route
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"pulsar-iceberg/internal/catalog"
 	"pulsar-iceberg/internal/config"
@@ -88,4 +91,35 @@ func Owns(file *config.File, t *catalog.Table, state marks.State) bool {
 		}
 	}
 	return false
+}
+
+// Repeats returns a warning if a table has had some of a file's inputs from other subscriptions, and none from the file's own.
+func Repeats(file *config.File, table string, state marks.State) string {
+	others, ours := map[string]marks.Mark{}, map[string]bool{}
+	for _, m := range state.Sorted() {
+		topic := source.BaseTopic(m.Topic)
+		if marks.SinkOf(m.Subscription) == marks.SinkOf(file.Subscription()) {
+			ours[topic] = true
+		} else {
+			others[topic] = m
+		}
+	}
+	var topics []string
+	for _, topic := range slices.Sorted(maps.Keys(others)) {
+		if _, reads := file.InputOf(topic); reads && !ours[topic] {
+			topics = append(topics, topic)
+		}
+	}
+	if topics == nil {
+		return ""
+	}
+	other, what := others[topics[0]].Subscription, "Each message that both are given will be in it twice"
+	if file.SourceSubscriptionPosition != config.Latest {
+		what = "All of those that the broker still holds will be in it twice"
+	}
+	if entry, _ := file.Configs.EntryOf(table); entry.IsKeyed() {
+		what = "Each change that both are given will be applied again"
+	}
+	return fmt.Sprintf("%s has had messages of %s from the subscription %s, and %s is another. %s. To go on where that one stopped, set sourceSubscriptionName: %s",
+		table, strings.Join(topics, ", "), other, file.Subscription(), what, marks.SinkOf(other))
 }

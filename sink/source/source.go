@@ -60,11 +60,10 @@ type Batch struct {
 // Schema is one version of a topic's schema.
 type Schema struct {
 	// Type is Pulsar's name for it: AVRO, JSON, STRING and so on.
-	Type string `json:"type"`
-	// The broker's HTTP service gives a Definition, and its binary protocol Bytes, which for a KeyValue are not text.
-	Definition string            `json:"data"`
-	Bytes      []byte            `json:"bytes"`
-	Properties map[string]string `json:"properties"`
+	Type string
+	// Definition is as the broker stores it, which for a KeyValue is not text.
+	Definition string
+	Properties map[string]string
 }
 
 // Schemas looks up the schemas of topics.

@@ -25,7 +25,8 @@ type Report struct {
 	Subscription string   `json:"subscription"`
 	Tables       []*Table `json:"tables"`
 	// UnroutedRejects counts those that were on their way to no table.
-	UnroutedRejects *int64 `json:"unroutedRejects"`
+	UnroutedRejects *int64      `json:"unroutedRejects"`
+	LeftBehind      *LeftBehind `json:"leftBehind,omitempty"`
 	// Errors say what could not be read.
 	Errors []string `json:"errors"`
 }
@@ -46,6 +47,7 @@ type Partition struct {
 type Broker interface {
 	source.Surveyor
 	Consumers(ctx context.Context, k marks.Key) (int, error)
+	Oldest(ctx context.Context, partition string) (*marks.Stamp, error)
 }
 
 // Reader reads the status of one file's sink.
@@ -73,8 +75,14 @@ func (r Reader) Read(ctx context.Context, broker Broker) *Report {
 		rejected, err = r.countRejects(ctx)
 		note(err)
 	}
-	standings, err := r.standings(ctx, broker)
+	survey, err := fault.Get(ctx, r.Waiter, "the broker", func() (source.Survey, error) { return broker.Survey(ctx, r.File) })
 	note(err)
+	standings, err := r.standings(ctx, broker, survey)
+	note(err)
+	if len(report.Errors) == 0 {
+		report.LeftBehind, err = r.leftBehind(ctx, broker, survey.Partitions)
+		note(err)
+	}
 
 	reach := route.NewReach(r.File.Configs.Tables)
 	for _, t := range report.Tables {
@@ -104,12 +112,8 @@ func inOrder(a, b Partition) int {
 	return cmp.Or(cmp.Compare(source.BaseTopic(a.Topic), source.BaseTopic(b.Topic)), cmp.Compare(len(a.Topic), len(b.Topic)), cmp.Compare(a.Topic, b.Topic))
 }
 
-func (r Reader) standings(ctx context.Context, broker Broker) ([]Partition, error) {
+func (r Reader) standings(ctx context.Context, broker Broker, survey source.Survey) ([]Partition, error) {
 	return fault.Get(ctx, r.Waiter, "the broker", func() ([]Partition, error) {
-		survey, err := broker.Survey(ctx, r.File)
-		if err != nil {
-			return nil, err
-		}
 		partitions := make([]Partition, len(survey.Partitions))
 		var asking errgroup.Group
 		asking.SetLimit(callsAtOnce)

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -91,7 +90,7 @@ func (start shared[S]) get(t *testing.T) S {
 
 var (
 	cluster = share("pulsar", func(ctx context.Context, dir string) (*servers.Pulsar, error) {
-		return servers.StartPulsarWith(ctx, servers.PulsarOptions{Dir: dir, Liveness: 10 * time.Second})
+		return servers.StartPulsarWith(ctx, servers.PulsarOptions{Dir: dir})
 	})
 	s3Server   = share("s3", servers.StartS3)
 	hdfsServer = share("hdfs", func(ctx context.Context, dir string) (*servers.HDFS, error) {

@@ -44,7 +44,7 @@ func TestEachRowOnceThroughRealFaults(t *testing.T) {
 		worker := cluster.Process
 		crashed = append(crashed, worker)
 		t.Cleanup(worker.Kill)
-		restartBroker(t, jobs)
+		restartBroker(t, jobs, round%2 == 1)
 		if round == rounds {
 			break
 		}
@@ -97,16 +97,26 @@ func chosenJobs(t *testing.T) (jobs []*job) {
 func (j *job) round(n int) []fault { return j.plan[n*len(j.plan)/rounds : (n+1)*len(j.plan)/rounds] }
 
 // restartBroker is timed by the first job. The others flow too, until it is back.
-func restartBroker(t *testing.T, jobs []*job) {
+func restartBroker(t *testing.T, jobs []*job, behind bool) {
 	for _, j := range jobs {
 		j.setPaused(false)
+		if behind {
+			j.fallBehind(t)
+		}
 	}
 	jobs[0].strike(t, jobs[0].deal(1, moments, brokerRestart)[0])
+	for _, j := range jobs {
+		j.acksKeepUp(t, commitsInTurn)
+		if behind {
+			j.catchUp(t)
+		}
+	}
 }
 
 // settle drains the job, and stops its compactor.
 func (j *job) settle(t *testing.T) {
-	if j.rest(t); j.way == byRun { // the others' instances have ended with their worker
+	j.rest(t)
+	if j.way == byRun { // the others' instances have ended with their worker
 		j.holdsNoMore(t, j.atFirst)
 	}
 	for _, i := range j.running(t) {
@@ -127,7 +137,8 @@ func inEach(t *testing.T, jobs []*job, step string, do func(*testing.T, *job)) {
 	for _, j := range jobs {
 		running.Go(func() { t.Run(step+"/"+j.name, func(t *testing.T) { do(t, j) }) })
 	}
-	if running.Wait(); t.Failed() {
+	running.Wait()
+	if t.Failed() {
 		t.FailNow()
 	}
 }
@@ -142,11 +153,23 @@ func (j *job) outages() []fault {
 	return all
 }
 
-// strikeAll has messages flow for as long as it lasts.
+// commitsInTurn is how many commits of each partition are seen to be acked, after a run of faults.
+const commitsInTurn = 3
+
+// strikeAll has messages flow for as long as it lasts. Half of the faults meet steady traffic, and half a deep backlog.
 func (j *job) strikeAll(t *testing.T, plan []fault) {
 	j.setPaused(false)
 	defer j.setPaused(true)
+	half := len(plan) / 2
+	j.strikeEach(t, plan[:half])
+	j.fallBehind(t)
+	j.strikeEach(t, plan[half:])
+	j.catchUp(t)
+}
+
+func (j *job) strikeEach(t *testing.T, plan []fault) {
 	for _, f := range plan {
 		j.strike(t, f)
 	}
+	j.acksKeepUp(t, commitsInTurn)
 }

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -24,13 +23,18 @@ const (
 	// A flow sends so many events at each tick.
 	perTick = 200
 	tick    = 400 * time.Millisecond
+	// perEntry is few, since a broker reads 100 entries at a time whatever its dispatch rate.
+	perEntry = 10
 )
 
 var firstEvent = time.Unix(1_700_000_000, 0)
 
 // flow is a topic, to all of whose partitions numbered events are sent unless it is paused, as it is at first.
 type flow struct {
-	topic string
+	topic    string
+	producer pulsar.Producer
+	// behind is set while a dispatch rate keeps the sink in a deep backlog.
+	behind bool
 	// sending is held for each tick.
 	sending      sync.Mutex
 	paused       bool
@@ -49,25 +53,25 @@ func newFlow(t *testing.T, topic string) *flow {
 	client, err := events.NewClient(cluster.BrokerURL)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
-	producer, err := client.CreateProducer(pulsar.ProducerOptions{
-		Topic: topic, Name: "flow", Schema: events.Avro(events.Schema), SendTimeout: -1, BatchingMaxPublishDelay: tick / 2,
+	f.producer, err = client.CreateProducer(pulsar.ProducerOptions{
+		Topic: topic, Name: "flow", Schema: events.Avro(events.Schema), SendTimeout: -1, BatchingMaxPublishDelay: tick / 2, BatchingMaxMessages: perEntry,
 		MessageRouter:     func(*pulsar.ProducerMessage, pulsar.TopicMetadata) int { return int(f.sent.Load() % partitions) },
 		BackOffPolicyFunc: func() backoff.Policy { return eagerBackoff{backoff.NewDefaultBackoff()} },
 	})
 	require.NoError(t, err)
 	go func(ctx context.Context) {
 		for ; ctx.Err() == nil; time.Sleep(tick) {
-			f.send(ctx, producer)
+			f.send(ctx, perTick)
 		}
 	}(t.Context())
 	return f
 }
 
-func (f *flow) send(ctx context.Context, producer pulsar.Producer) {
+func (f *flow) send(ctx context.Context, n int64) {
 	f.sending.Lock()
 	defer f.sending.Unlock()
-	for i := 0; i < perTick && !f.paused; i++ {
-		producer.SendAsync(ctx, &pulsar.ProducerMessage{Payload: events.Append(nil, f.sent.Load(), firstEvent)}, func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+	for ; n > 0 && !f.paused; n-- {
+		f.producer.SendAsync(ctx, &pulsar.ProducerMessage{Payload: events.Append(nil, f.sent.Load(), firstEvent)}, func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
 			if err != nil {
 				f.failure.Store(&err)
 				return
@@ -112,54 +116,6 @@ func (f *flow) drain(t *testing.T) {
 	f.setPaused(true)
 	f.storedUpTo(t, f.sent.Load())
 	await(t, func() error { return cluster.Drained(t.Context(), f.topic, subscription) })
-}
-
-// position is one of a broker's, as in "12:3".
-type position struct{ ledger, entry int64 }
-
-func (p *position) UnmarshalText(text []byte) error {
-	_, err := fmt.Sscanf(string(text), "%d:%d", &p.ledger, &p.entry)
-	return err
-}
-
-func (p position) before(q position) bool {
-	return p.ledger < q.ledger || p.ledger == q.ledger && p.entry < q.entry
-}
-
-// partitionLog is what the broker has stored of a partition, and how far each cursor has come.
-type partitionLog struct {
-	LastConfirmedEntry position
-	Cursors            map[string]struct{ MarkDeletePosition position }
-}
-
-func (f *flow) logs(ctx context.Context) (map[string]partitionLog, error) {
-	var stats struct{ Partitions map[string]partitionLog }
-	err := cluster.Call(ctx, http.MethodGet, servers.TopicPath(f.topic)+"/partitioned-internalStats", nil, &stats)
-	if err == nil && len(stats.Partitions) != partitions {
-		err = errors.New("the broker has not loaded every partition")
-	}
-	return stats.Partitions, err
-}
-
-// caughtUp waits until every partition is acked as far as it goes now.
-func (f *flow) caughtUp(t *testing.T) {
-	t.Helper()
-	var ends map[string]partitionLog
-	await(t, func() error {
-		now, err := f.logs(t.Context())
-		if err != nil {
-			return err
-		}
-		if ends == nil {
-			ends = now
-		}
-		for name, end := range ends {
-			if acked := now[name].Cursors[subscription].MarkDeletePosition; acked.before(end.LastConfirmedEntry) {
-				return fmt.Errorf("%s is acked up to %v, and not to %v", name, acked, end.LastConfirmedEntry)
-			}
-		}
-		return nil
-	})
 }
 
 // consumers waits until the number of instances that have joined is right.

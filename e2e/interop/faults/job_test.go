@@ -16,6 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pulsar-iceberg/e2e/servers"
+	"pulsar-iceberg/internal/backend"
+	"pulsar-iceberg/internal/catalog"
+	"pulsar-iceberg/internal/config"
 )
 
 // way is one of starting the engine. Its name is also that of its topic, its table, and its sink or function.
@@ -29,9 +32,8 @@ type way struct {
 var (
 	byRun      = way{"run", 3, 66}
 	byFunction = way{"function", 3, 18}
-	byRuntime  = way{"runtime", 2, 8}
-	byDirect   = way{"direct", 2, 8}
-	ways       = []way{byRun, byFunction, byRuntime, byDirect}
+	bySink     = way{"sink", 2, 16}
+	ways       = []way{byRun, byFunction, bySink}
 )
 
 type keys = map[string]any
@@ -43,6 +45,8 @@ type job struct {
 	*tally
 	random                 *rand.Rand
 	broker, catalog, store *servers.Proxy
+	// lake is the test's own way to the table, past the proxies.
+	lake catalog.Catalog
 	// own are the processes of `run`. The first is never killed or frozen, so that a leak has time to show.
 	own       []*servers.Process
 	compactor *servers.Process
@@ -59,12 +63,14 @@ func newJob(t *testing.T, w way, random *rand.Rand) *job {
 		return p
 	}
 	j := &job{way: w, flow: newFlow(t, w.name), tally: newTally(), random: random, broker: cluster.Proxy, catalog: proxy(postgres.Port), store: proxy(s3.Port)}
-	if w != byRuntime { // which connects as its worker does
+	if w != bySink { // which connects as its worker does
 		j.broker = proxy(cluster.BrokerPort)
 	}
+	j.lake = j.openLake(t)
 	j.catalog.Watch(j.countSwaps)
 	t.Cleanup(func() {
-		if j.killOwn(); j.compactor != nil {
+		j.killOwn()
+		if j.compactor != nil {
 			j.compactor.Kill()
 		}
 	})
@@ -80,10 +86,10 @@ func catalogKeys(catalog, store string) keys {
 	}
 }
 
-func (j *job) configs(receive string) keys {
+func (j *job) configs() keys {
 	return keys{
 		"catalog":     catalogKeys(j.catalog.Address(), j.store.Address()),
-		"pulsar":      keys{"brokerServiceUrl": "pulsar://" + j.broker.Address(), "webServiceUrl": cluster.WebURL, "receive": receive},
+		"pulsar":      keys{"brokerServiceUrl": "pulsar://" + j.broker.Address(), "webServiceUrl": cluster.WebURL},
 		"commit":      keys{"interval": "1s"},
 		"tables":      []keys{{"name": j.table(), "partitionBy": []string{"bucket(2, user_id)"}}},
 		"httpAddress": fmt.Sprint("127.0.0.1:", firstMetricsPort),
@@ -100,17 +106,34 @@ func writeConfig(t *testing.T, name string, file keys) string {
 func sinkFile(topic string, configs keys) keys {
 	return keys{
 		"name": topic, "inputs": []string{topic}, "sourceSubscriptionName": subscription, "sourceSubscriptionPosition": "Earliest",
-		"processingGuarantees": "EFFECTIVELY_ONCE", "cleanupSubscription": false, "configs": configs,
+		"cleanupSubscription": false, "configs": configs,
 	}
 }
 
 // standaloneFile is for `run` and `marks`.
-func (j *job) standaloneFile(t *testing.T, receive string) string {
-	return writeConfig(t, j.name+"-"+receive, sinkFile(j.topic, j.configs(receive)))
+func (j *job) standaloneFile(t *testing.T) string {
+	return writeConfig(t, j.name+"-standalone", sinkFile(j.topic, j.configs()))
+}
+
+// unproxiedFile is for those whom no proxy is to hold.
+func (j *job) unproxiedFile(t *testing.T) string {
+	configs := j.configs()
+	configs["catalog"] = catalogKeys(fmt.Sprint("127.0.0.1:", postgres.Port), fmt.Sprint("127.0.0.1:", s3.Port))
+	configs["maintenance"] = keys{"interval": "30s", "expireSnapshots": keys{"olderThan": "1s", "retainLast": 5}}
+	return writeConfig(t, j.name+"-unproxied", sinkFile(j.topic, configs))
+}
+
+func (j *job) openLake(t *testing.T) catalog.Catalog {
+	file, err := config.Load(j.unproxiedFile(t), config.Standalone)
+	require.NoError(t, err)
+	lake, err := backend.Open(t.Context(), file.Configs.Catalog, catalog.CreateIfAbsent)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = lake.Close() })
+	return lake
 }
 
 func (j *job) create(t *testing.T) {
-	configs := j.configs("messages")
+	configs := j.configs()
 	file := sinkFile(j.topic, configs)
 	args := []string{"--archive", "file://" + dir + "/connectors/" + filepath.Base(nar), "--sink-config-file"}
 	switch j.way {
@@ -123,9 +146,8 @@ func (j *job) create(t *testing.T) {
 			"cleanupSubscription": false, "userConfig": configs,
 		}
 		args = []string{"--go", "file://" + dir + "/functions/" + filepath.Base(sink), "--function-config-file"}
-	case byDirect:
-		// With this flag, each start copies the engine to a temporary file.
-		configs["consumer"], file["runtimeFlags"] = "direct", "-Dpulsar.iceberg.bin.dir="+scratch
+	case bySink:
+		delete(configs, "pulsar")
 	}
 	file["parallelism"] = j.instances
 	_, err := cluster.Admin(t.Context(), append(append([]string{j.kind(), "create"}, args...), writeConfig(t, j.name, file))...)
@@ -160,22 +182,13 @@ func (j *job) start(t *testing.T) {
 	j.allJoined(t)
 }
 
-// startOwn has the last instance receive whole entries.
 func (j *job) startOwn(t *testing.T, i int) {
-	receive := "messages"
-	if i == j.instances-1 {
-		receive = "entries"
-	}
-	j.own[i] = background(t, j.ownLog(i), sink, "run", "--config", j.standaloneFile(t, receive))
+	j.own[i] = background(t, j.ownLog(i), sink, "run", "--config", j.standaloneFile(t))
 }
 
 // startCompactor has files merged and snapshots expired, so that no instance can count on finding its own.
 func (j *job) startCompactor(t *testing.T) {
-	configs := j.configs("messages")
-	configs["catalog"] = catalogKeys(fmt.Sprint("127.0.0.1:", postgres.Port), fmt.Sprint("127.0.0.1:", s3.Port))
-	configs["maintenance"] = keys{"interval": "30s", "expireSnapshots": keys{"olderThan": "1s", "retainLast": 5}}
-	name := j.name + "-compactor"
-	j.compactor = background(t, filepath.Join(dir, name+".log"), compactor, "run", "--config", writeConfig(t, name, sinkFile(j.topic, configs)))
+	j.compactor = background(t, filepath.Join(dir, j.name+"-compactor.log"), compactor, "run", "--config", j.unproxiedFile(t))
 }
 
 func (j *job) ownLog(i int) string { return fmt.Sprintf("%s/%s-%d.log", dir, j.name, i) }
@@ -235,7 +248,8 @@ func (j *job) stop(t *testing.T) {
 	for _, p := range j.own {
 		terminate(t, p)
 	}
-	if j.own = nil; j.way != byRun {
+	j.own = nil
+	if j.way != byRun {
 		require.NoError(t, cluster.Call(t.Context(), http.MethodPost, j.path()+"/stop", nil, nil))
 	}
 	j.consumers(t, func(n int) bool { return n == 0 })
@@ -261,7 +275,8 @@ func (j *job) running(t *testing.T) (all []servers.Instance) {
 
 func processes(instances ...servers.Instance) (pids []int) {
 	for _, i := range instances {
-		if pids = append(pids, i.Engine); i.JVM != 0 {
+		pids = append(pids, i.Engine)
+		if i.JVM != 0 {
 			pids = append(pids, i.JVM)
 		}
 	}

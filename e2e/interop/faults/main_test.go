@@ -22,7 +22,7 @@ import (
 var (
 	seed  = flag.Uint64("seed", 0, "chooses the faults and their order (default: a random one)")
 	kills = flag.Int("kills", 200, "how many kills and freezes to share among the ways to start")
-	only  = flag.String("ways", "run,function,runtime,direct", "the ways to start")
+	only  = flag.String("ways", "run,function,sink", "the ways to start")
 )
 
 var (
@@ -81,7 +81,6 @@ func withServers(m *testing.M) (err error) {
 	}
 	cluster, err = servers.StartPulsarWith(ctx, servers.PulsarOptions{Dir: dir, Proxied: true, Settings: []string{
 		"brokerDeduplicationEnabled=true", // or what a producer sends again after a crash would be two messages
-		"activeConsumerFailoverDelayTimeMillis=200",
 	}})
 	if err != nil {
 		return err

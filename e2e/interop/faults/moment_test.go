@@ -63,11 +63,15 @@ type caught struct {
 
 // catch holds an instance at a moment, and counts that as a hit. So that no fault is wasted, it lets go and tries again
 // unless the instance has uncommitted messages, and the broker has stored new ones since the last hit.
+// A job that is to be behind must have a deep backlog at that moment too.
 func (j *job) catch(t *testing.T, f fault) caught {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	for {
+		if j.behind {
+			j.deepen(t)
+		}
 		link, release, err := f.at.proxy(j).Catch(ctx, f.at.match)
 		require.NoError(t, err, "no instance with uncommitted messages came to the moment %q", f.at.name)
 		t.Cleanup(release)
@@ -76,11 +80,16 @@ func (j *job) catch(t *testing.T, f fault) caught {
 			candidates = candidates[1:]
 		}
 		owner := sockets(processes(candidates...)...)[link.Port].pid
-		if i := slices.IndexFunc(candidates, func(i servers.Instance) bool { return slices.Contains(processes(i), owner) }); i >= 0 {
+		i := slices.IndexFunc(candidates, func(i servers.Instance) bool { return slices.Contains(processes(i), owner) })
+		if i >= 0 && (!j.behind || j.backlog(t) >= deepBacklog) {
 			m, err := scrape(ctx, candidates[i].Engine)
-			if stored := j.stored.Load(); err == nil && m["pulsar_iceberg_oldest_uncommitted_age_seconds"] > 0 && stored > j.storedAtHit {
+			stored := j.stored.Load()
+			if err == nil && m["pulsar_iceberg_oldest_uncommitted_age_seconds"] > 0 && stored > j.storedAtHit {
 				j.storedAtHit = stored
 				j.hit(f, candidates[i].Engine, m)
+				if j.behind {
+					j.hitsBehind++
+				}
 				return caught{candidates[i], link, release}
 			}
 		}

@@ -94,7 +94,8 @@ func (j *job) rollBack(t *testing.T, spark *servers.Spark) {
 		require.Equal(t, 1, exitCode(t, p))
 		require.NoError(t, logged(j.ownLog(i), complaint))
 	}
-	if j.killOwn(); j.way != byRun {
+	j.killOwn()
+	if j.way != byRun {
 		await(t, func() error {
 			var status any
 			err := cluster.Call(t.Context(), http.MethodGet, j.path()+"/status", nil, &status)
@@ -140,7 +141,7 @@ func (j *job) resetCursor(t *testing.T) {
 
 // marks fails unless the command moves a mark.
 func (j *job) marks(t *testing.T, verb string) {
-	c := exec.CommandContext(t.Context(), sink, "marks", verb, j.table(), "--json", "--config", j.standaloneFile(t, "messages"))
+	c := exec.CommandContext(t.Context(), sink, "marks", verb, j.table(), "--json", "--config", j.standaloneFile(t))
 	c.Stderr = t.Output()
 	out, err := c.Output()
 	require.NoError(t, err)

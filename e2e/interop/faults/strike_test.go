@@ -63,6 +63,12 @@ var restarting sync.Mutex
 
 func (j *job) strike(t *testing.T, f fault) {
 	t.Helper()
+	j.inflict(t, f)
+	j.acksKeepUp(t, 1)
+}
+
+func (j *job) inflict(t *testing.T, f fault) {
+	t.Helper()
 	switch f.kind {
 	case freeze:
 		j.consumers(t, func(n int) bool { return n > 1 })
@@ -107,7 +113,8 @@ func (j *job) kill(t *testing.T, f fault, c caught) {
 		}
 		return nil
 	})
-	if i := slices.IndexFunc(j.own, func(p *servers.Process) bool { return p.Process.Pid == victim }); i >= 0 {
+	i := slices.IndexFunc(j.own, func(p *servers.Process) bool { return p.Process.Pid == victim })
+	if i >= 0 {
 		j.own[i].Kill()
 		j.startOwn(t, i)
 	}
@@ -122,11 +129,12 @@ func (j *job) freeze(t *testing.T, c caught) {
 		require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
 		defer func() { _ = syscall.Kill(pid, syscall.SIGCONT) }()
 	}
+	ends := j.ends(t)
 	// The broker would do the same after a minute of silence.
 	for _, l := range linksOf(j.broker, c.Instance) {
 		l.Cut()
 	}
-	j.caughtUp(t)
+	j.ackedUpTo(t, ends)
 }
 
 // cut takes all the job's connections to one server.
@@ -136,7 +144,8 @@ func (j *job) cut(t *testing.T, f fault, c caught) {
 			l.Cut()
 		}
 	}
-	if c.link.HangUp(); f.late {
+	c.link.HangUp()
+	if f.late {
 		time.Sleep(f.lasts)
 	}
 	c.release()

@@ -19,6 +19,8 @@ type tally struct {
 	hits        map[kind]int
 	hitsAt      map[string]int
 	storedAtHit int64
+	// hitsBehind counts those of them that met a deep backlog, and ackChecks the times that every cursor was seen at its mark.
+	hitsBehind, ackChecks int
 	// dropped has, for each engine, the deliveries that it had found to be duplicates when it was last asked.
 	dropped map[int]int64
 	found   *census
@@ -37,7 +39,8 @@ func (t *tally) countSwaps(c servers.Chunk) {
 }
 
 func (t *tally) hit(f fault, engine int, m metrics) {
-	if t.hits[f.kind]++; f.isOfAProcess() {
+	t.hits[f.kind]++
+	if f.isOfAProcess() {
 		t.hitsAt[f.at.name]++
 	}
 	t.saw(engine, m)
@@ -72,6 +75,8 @@ func report(jobs []*job) {
 	for _, m := range moments {
 		row("kills and freezes at "+m.name, func(j *job) any { return j.hitsAt[m.name] })
 	}
+	row("faults in a deep backlog", func(j *job) any { return j.hitsBehind })
+	row("cursors seen at the marks", func(j *job) any { return j.ackChecks })
 	row("commits", func(j *job) any { return j.commits.Load() })
 	row("lost races", func(j *job) any { return j.lostRaces.Load() })
 	row("duplicates dropped, at least", func(j *job) any { return j.duplicates() })

@@ -1,20 +1,15 @@
 package function
 
 import (
-	"log/slog"
+	"fmt"
 	"net/http"
-	"regexp"
-	"strings"
+	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
 	"pulsar-iceberg/e2e/lake"
-	"pulsar-iceberg/internal/config"
-	"pulsar-iceberg/internal/fault"
-	"pulsar-iceberg/sink/source/broker"
 )
 
 func inTurn(steps ...func()) {
@@ -26,13 +21,13 @@ func inTurn(steps ...func()) {
 func TestInterleavedChunksLandOnceThroughKills(t *testing.T) {
 	t.Parallel()
 	j := newJob(newTopic(t, 0), byRun)
-	j.configs["acks"] = "individual"
 	a, b := j.chunks(j.numbered(1)[0], 3), j.chunks(j.numbered(1)[0], 2)
 	inTurn(a[0], b[0], a[1])
 	j.send(pulsar.ProducerOptions{DisableBatching: true}, j.numbered(40)...)
 	b[1]()
 	j.start(nil)
-	j.awaitBacklog(2) // all but the start of a, which the mark has passed
+	j.awaitRows(41)
+	require.EqualValues(t, 44, j.backlog(), "the mark has passed the start of a, and no ack may")
 	j.process.Kill()
 
 	j.call(http.MethodPut, "/unload", nil) // so that a ends in another ledger
@@ -48,55 +43,40 @@ func TestInterleavedChunksLandOnceThroughKills(t *testing.T) {
 	j.settled()
 }
 
-func TestTheRemedyForAChunkedMessageLosesNothing(t *testing.T) {
+func TestARewindFindsAFirstChunkInAnEarlierLedger(t *testing.T) {
 	t.Parallel()
 	j := newJob(newTopic(t, 0), byRun)
+	j.send(pulsar.ProducerOptions{DisableBatching: true}, j.numbered(5)...)
 	a := j.chunks(j.numbered(1)[0], 2)
 	a[0]()
-	j.send(pulsar.ProducerOptions{}, j.numbered(1)...)
+	j.call(http.MethodPut, "/unload", nil)
+	j.send(pulsar.ProducerOptions{DisableBatching: true}, j.numbered(40)...)
 	j.start(nil)
-	j.awaitBacklog(0) // the ack has passed the first chunk
+	j.awaitRows(45)
+	kept := j.Load(table).CurrentSnapshot().SnapshotID
 	a[1]()
-	j.send(pulsar.ProducerOptions{}, j.numbered(1)...)
-	remedy := regexp.MustCompile(`pulsar-admin (topics reset-cursor .*)`).FindStringSubmatch(j.failsWith("--messageId"))[1]
-	<-j.process.Done
+	j.settled()
+	j.process.Kill()
+	j.Do(table, fmt.Sprintf("t.manage_snapshots().rollback_to_snapshot(%d).commit()", kept))
+	lake.AwaitEqual(t, 0, func() int {
+		s, _ := cluster.Subscription(t.Context(), j.topic.name, j.name)
+		return len(s.Consumers)
+	})
 
-	// A restart sees only the last chunk, and does not pass that either.
-	j.start(nil)
-	j.failsWith("set configs.acks: individual")
-	<-j.process.Done
-
-	_, err := cluster.Admin(t.Context(), strings.Fields(remedy)...)
-	require.NoError(t, err)
-	j.configs["acks"] = "individual"
+	lake.Start(t, exec.Command(binary, "marks", "rewind", table, "--config", j.file(nil)), cluster.Dir, j.name).Exits(0)
+	require.EqualValues(t, 42, j.backlog())
 	j.start(nil)
 	j.settled()
 }
 
-func TestChunksThatNoProducerFinishesAreAckedInTheEnd(t *testing.T) {
-	t.Parallel()
-	j := newJob(newTopic(t, 0), byRun)
-	j.configs["acks"] = "individual"
-	j.chunks(j.numbered(1)[0], 2)[0]()
-	j.send(pulsar.ProducerOptions{}, j.numbered(1)...)
-	j.start(nil)
-	j.awaitBacklog(1)
-	j.process.Kill()
-	j.send(pulsar.ProducerOptions{}, j.numbered(1)...)
-
-	file, err := config.Load(j.file(nil), config.Standalone)
-	require.NoError(t, err)
-	log := slog.New(slog.DiscardHandler)
-	c, err := broker.NewClient(file.Configs.Pulsar, log)
-	require.NoError(t, err)
-	c.Term = 2 * time.Second
-	s, err := c.Subscribe(file, &fault.Waiter{Log: log})
-	require.NoError(t, err)
-	defer s.Close()
-	b, err := s.Receive(t.Context())
-	require.NoError(t, err)
-	lake.AwaitEqual(t, 0, func() int64 {
-		s.Ack(b.Messages[0].Topic, b.Messages[0].Position) // as the engine repeats it
-		return j.backlog()
+func (j *job) awaitRows(n int) {
+	j.t.Helper()
+	catalog := j.Open()
+	lake.AwaitEqual(j.t, fmt.Sprint(n), func() string {
+		loaded, err := catalog.Load(j.t.Context(), table)
+		if err != nil || loaded.CurrentSnapshot() == nil {
+			return "none"
+		}
+		return loaded.CurrentSnapshot().Summary.Properties["total-records"]
 	})
 }

@@ -103,14 +103,13 @@ func workersMetrics(t *testing.T) string {
 func TestAFunctionsUnsafeSettingsAreRefusedInOneMessage(t *testing.T) {
 	t.Parallel()
 	j := newJob(newTopic(t, 0), byFunction)
-	delete(j.configs, "pulsar")
 	delete(j.configs, "catalog")
 	j.start(keys{"retainOrdering": nil, "cleanupSubscription": nil, "timeoutMs": 10_000})
-	j.failsWith("5 problems")
+	j.failsWith("4 problems")
 	s, _ := j.status()
 	require.False(t, s.Running)
 	for _, remedy := range []string{
-		"add --retain-ordering", "set cleanupSubscription: false", "timeoutMs: would redeliver", "configs.catalog.uri: is needed in a worker", "configs.pulsar.webServiceUrl: is needed",
+		"add --retain-ordering", "set cleanupSubscription: false", "timeoutMs: would have no effect", "configs.catalog.uri: is needed in a worker",
 	} {
 		require.Contains(t, s.Error, remedy)
 	}

@@ -17,7 +17,7 @@ import (
 // Each fault comes while a slice of the rows is on its way.
 func TestRowsThroughEveryFault(t *testing.T) {
 	t.Parallel()
-	for _, w := range []way{byDirect, byFunction} {
+	for _, w := range []way{bySink, byFunction} {
 		t.Run(string(w), func(t *testing.T) {
 			t.Parallel()
 			throughEveryFault(t, newJob(newTopic(t, 4), w))
@@ -33,7 +33,7 @@ func throughEveryFault(t *testing.T, j *job) {
 	j.settled()
 	running := j.instances(1)
 
-	if j.way == byDirect {
+	if j.way == bySink {
 		j.produce(slice)
 		require.NoError(t, syscall.Kill(running[0].JVM, syscall.SIGKILL))
 		j.awaitGone(running[0].Engine)
@@ -43,7 +43,7 @@ func throughEveryFault(t *testing.T, j *job) {
 
 	j.produce(slice)
 	require.NoError(t, syscall.Kill(running[0].Engine, syscall.SIGKILL))
-	if j.way == byDirect {
+	if j.way == bySink {
 		j.failsWith("the engine was killed (SIGKILL)")
 	}
 	running = j.instances(1, running...)
@@ -53,7 +53,8 @@ func throughEveryFault(t *testing.T, j *job) {
 		lake.Await(t, func() error {
 			j.produce(100)
 			s, _ := cluster.Subscription(t.Context(), j.topic.name+"-partition-0", j.name)
-			if now, _ := j.running(); len(s.Consumers) != parallelism || len(now) != parallelism || slices.Contains(now, running[0]) {
+			now, _ := j.running()
+			if len(s.Consumers) != parallelism || len(now) != parallelism || slices.Contains(now, running[0]) {
 				return errors.New("the instances have not all joined")
 			}
 			return nil

@@ -1,4 +1,4 @@
-// Package function tests the Go function and `consumer: direct` on a real worker, which signs its clients in and has transactions.
+// Package function tests the Go function, and the other ways of starting beside it, on a real worker, which signs its clients in and has transactions.
 package function
 
 import (
@@ -49,7 +49,7 @@ func withPulsar(m *testing.M) (err error) {
 	if err := os.Setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1"); err != nil {
 		return err
 	}
-	o := servers.PulsarOptions{Dir: dir, Liveness: 10 * time.Second, Settings: []string{"transactionCoordinatorEnabled=true"}}
+	o := servers.PulsarOptions{Dir: dir, Settings: []string{"transactionCoordinatorEnabled=true"}}
 	if o.Security, err = servers.NewSecurity(dir); err != nil {
 		return err
 	}
@@ -92,8 +92,9 @@ func install(path, folder string) error {
 type way string
 
 const (
+	bySink way = "sink"
+	// byRuntime is a sink that has the worker's Java client sign in.
 	byRuntime  way = "runtime"
-	byDirect   way = "direct"
 	byFunction way = "function"
 	byRun      way = "run"
 )
@@ -113,9 +114,8 @@ type job struct {
 	configs keys
 	// program is where a function's comes from.
 	program string
-	// process is the last one that run started, and log has its output.
+	// process is the last one that run started.
 	process *servers.Process
-	log     string
 }
 
 var names atomic.Int32
@@ -125,11 +125,11 @@ func newJob(in *topic, w way) *job {
 	j.program = "file://" + cluster.Dir + "/functions/" + filepath.Base(binary)
 	j.configs = keys{
 		"catalog": keys{"uri": j.Options().URI, "warehouse": j.Options().Warehouse},
-		"pulsar":  keys{"webServiceUrl": cluster.WebURL}, "commit": keys{"interval": "500ms"}, "tables": []keys{{"name": table}},
+		"commit":  keys{"interval": "500ms"}, "tables": []keys{{"name": table}},
 	}
 	switch w {
-	case byDirect:
-		j.configs["consumer"] = "direct"
+	case byRuntime:
+		j.configs["consumer"] = "runtime"
 	case byRun:
 		j.configs["pulsar"] = keys{"brokerServiceUrl": cluster.BrokerURL, "webServiceUrl": cluster.WebURL, "authPlugin": "token", "authParams": cluster.AdminToken}
 	}
@@ -142,7 +142,7 @@ func (j *job) file(changes keys) string {
 	if j.way == byFunction {
 		maps.Copy(file, keys{"subName": j.name, "subscriptionPosition": "Earliest", "retainOrdering": true, "userConfig": j.configs})
 	} else {
-		maps.Copy(file, keys{"sourceSubscriptionName": j.name, "sourceSubscriptionPosition": "Earliest", "processingGuarantees": "EFFECTIVELY_ONCE", "configs": j.configs})
+		maps.Copy(file, keys{"sourceSubscriptionName": j.name, "sourceSubscriptionPosition": "Earliest", "configs": j.configs})
 	}
 	maps.Copy(file, changes)
 	text, err := json.Marshal(file)
@@ -155,11 +155,11 @@ func (j *job) start(changes keys) {
 	j.t.Helper()
 	switch j.way {
 	case byRun:
-		log, err := os.CreateTemp(j.Dir, "log")
+		log, err := os.CreateTemp(cluster.Dir, j.name+"-*.log")
 		require.NoError(j.t, err)
 		defer log.Close()
 		c := exec.Command(binary, "run", "--config", j.file(changes))
-		c.Stderr, j.log = log, log.Name()
+		c.Stderr = log
 		j.process, err = servers.Start(c)
 		require.NoError(j.t, err, "run `make build` first")
 		j.t.Cleanup(j.process.Kill)
@@ -208,25 +208,17 @@ func (j *job) running() ([]servers.Instance, error) {
 	return cluster.Instances(j.name)
 }
 
-// failsWith waits for the status, or under run the log, to show a cause, and returns all that it shows.
-func (j *job) failsWith(cause string) (shown string) {
+// failsWith waits for the worker's status to show a cause.
+func (j *job) failsWith(cause string) {
 	j.t.Helper()
-	lake.Await(j.t, func() (err error) {
-		if j.way == byRun {
-			var log []byte
-			log, err = os.ReadFile(j.log)
-			shown = string(log)
-		} else {
-			var status any
-			err = cluster.Call(j.t.Context(), http.MethodGet, j.path()+"/status", nil, &status)
-			shown = fmt.Sprint(status)
-		}
-		if err == nil && !strings.Contains(shown, cause) {
-			return fmt.Errorf("no %q in: %s", cause, shown)
+	lake.Await(j.t, func() error {
+		var status any
+		err := cluster.Call(j.t.Context(), http.MethodGet, j.path()+"/status", nil, &status)
+		if err == nil && !strings.Contains(fmt.Sprint(status), cause) {
+			return fmt.Errorf("no %q in: %v", cause, status)
 		}
 		return err
 	})
-	return shown
 }
 
 func (j *job) backlog() int64 {

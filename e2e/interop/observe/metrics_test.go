@@ -114,7 +114,7 @@ func TestPrometheusAnswersEveryQueryOfTheDashboard(t *testing.T) {
 	})
 	j.complete()
 	gives("sum(pulsar_iceberg_rows_total)", fmt.Sprint(j.sent-1))
-	gives("max(pulsar_iceberg_backlog_entries)", "0")
+	gives("sum(pulsar_iceberg_backlog_entries)", "0")
 
 	var groups struct {
 		Groups []struct{ Rules []struct{ Health string } }

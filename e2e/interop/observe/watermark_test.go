@@ -138,7 +138,7 @@ func TestDrainLeavesAWatermarkAndStatusCountsAsTheBrokerDoes(t *testing.T) {
 	// The role may read the broker's clock, which gives whole seconds.
 	file, err := config.Load(j.file, config.Standalone)
 	require.NoError(t, err)
-	admin, err := broker.NewAdmin(file.Configs.Pulsar)
+	admin, err := broker.NewAdmin(file.Configs.Pulsar, nil)
 	require.NoError(t, err)
 	lake.Await(t, func() error {
 		survey, err := admin.Survey(t.Context(), file)

@@ -3,15 +3,12 @@ package secure
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"pulsar-iceberg/e2e/events"
-	"pulsar-iceberg/e2e/lake"
-	"pulsar-iceberg/e2e/servers"
 )
 
 func TestEveryCommandNeedsOnlyConsumeOnTheTopic(t *testing.T) {
@@ -40,10 +37,8 @@ func TestEveryCommandNeedsOnlyConsumeOnTheTopic(t *testing.T) {
 }
 
 func TestPatternWithACertificateNeedsOnlyConsumeOnTheNamespace(t *testing.T) {
-	eachWay(t, patternWithACertificate)
-}
-
-func patternWithACertificate(t *testing.T, j *job) {
+	t.Parallel()
+	j := newJob(t, 2)
 	j.grant(j.namespacePath(), "consume")
 	maps.Copy(j.pulsar, byCertificate(certificate(t, j.name, cluster.Authority, time.Hour)))
 	j.file["inputs"], j.file["topicsPattern"] = nil, j.topic+".*"
@@ -52,7 +47,6 @@ func patternWithACertificate(t *testing.T, j *job) {
 	j.settled()
 }
 
-// The client library drops these, so they are fetched from the HTTP service.
 func TestEmptyMessagesArePreviewedAndLandedAndCanBearAMark(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 0)
@@ -65,35 +59,4 @@ func TestEmptyMessagesArePreviewedAndLandedAndCanBearAMark(t *testing.T) {
 	j.resetCursor()
 	require.Contains(t, j.start("run", "--drain").exits(0), "duplicates dropped: 5")
 	j.Holds(table, "value", `[{"value": ""}, {"value": ""}, {"value": ""}, {"value": "61"}, {"value": "62"}]`)
-}
-
-func TestSinkInAWorkerNeedsOnlyConsume(t *testing.T) {
-	t.Parallel()
-	j := newJob(t, 2)
-	j.grant(j.namespacePath(), "sinks")
-	j.grant(j.topicPath(), "consume")
-	j.tieSubscriptionsToRoles()
-	delete(j.file["configs"].(keys), "pulsar")
-	j.produceTen()
-	_, err := cluster.Admin(t.Context(), append(signedIn(cluster.Token(j.name, time.Hour)),
-		"sinks", "create", "--archive", servers.Path("dist/pulsar-iceberg.nar"), "--sink-config-file", j.writeFile())...)
-	require.NoError(t, err)
-	j.settled()
-	j.resetCursor()
-	j.produceTen()
-	j.settled()
-
-	// It is the role that consumes, and not the worker's super user.
-	j.call(http.MethodDelete, j.topicPath()+"/permissions/"+j.name, nil)
-	lake.Await(t, func() error {
-		var stats struct {
-			Subscriptions map[string]servers.Subscription
-		}
-		err := cluster.Call(t.Context(), http.MethodGet, j.topicPath()+"/partitioned-stats", nil, &stats)
-		if n := len(stats.Subscriptions[j.name].Consumers); n > 0 {
-			return fmt.Errorf("%d consumers are left", n)
-		}
-		return err
-	})
-	j.call(http.MethodDelete, "v3/sinks/public/"+j.name+"/"+j.name, nil)
 }

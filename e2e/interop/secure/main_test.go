@@ -4,6 +4,7 @@ package secure
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -23,11 +24,7 @@ import (
 	"pulsar-iceberg/e2e/servers"
 )
 
-var (
-	cluster *servers.Pulsar
-	// producers is the super user's client.
-	producers pulsar.Client
-)
+var cluster *servers.Pulsar
 
 func TestMain(m *testing.M) {
 	if err := withPulsar(m); err != nil {
@@ -36,8 +33,14 @@ func TestMain(m *testing.M) {
 	}
 }
 
+var dir = servers.Path("build/interop/secure")
+
 func withPulsar(m *testing.M) (err error) {
-	dir := servers.Path("build/interop/secure")
+	// Several tests only wait for the broker's next check of credentials, so more can run than there are cores.
+	err = errors.Join(flag.Set("test.parallel", "5"), os.Setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1"))
+	if err != nil {
+		return err
+	}
 	if err := servers.PrepareIsolated(dir); err != nil {
 		return err
 	}
@@ -48,13 +51,6 @@ func withPulsar(m *testing.M) (err error) {
 	for _, large := range []string{"data", "download", "nar"} {
 		defer os.RemoveAll(filepath.Join(dir, large))
 	}
-	producers, err = pulsar.NewClient(pulsar.ClientOptions{
-		URL: cluster.BrokerURL, Authentication: pulsar.NewAuthenticationToken(cluster.AdminToken), Logger: pulsarlog.DefaultNopLogger(),
-	})
-	if err != nil {
-		return err
-	}
-	defer producers.Close()
 	if m.Run() != 0 {
 		return errors.New("the logs are in " + dir)
 	}
@@ -70,6 +66,7 @@ type keys = map[string]any
 type job struct {
 	*lake.Lake
 	t           *testing.T
+	cluster     *servers.Pulsar
 	name, topic string
 	// file and pulsar are written out for each command. They start with a token over TLS.
 	file, pulsar keys
@@ -78,8 +75,10 @@ type job struct {
 
 var jobs atomic.Int32
 
-func newJob(t *testing.T, partitions int) *job {
-	j := &job{Lake: lake.New(t), t: t, name: fmt.Sprintf("job%02d", jobs.Add(1))}
+func newJob(t *testing.T, partitions int) *job { return newJobOn(t, cluster, partitions) }
+
+func newJobOn(t *testing.T, cluster *servers.Pulsar, partitions int) *job {
+	j := &job{Lake: lake.New(t), t: t, cluster: cluster, name: fmt.Sprintf("job%02d", jobs.Add(1))}
 	j.topic = "persistent://public/" + j.name + "/events"
 	j.call(http.MethodPut, j.namespacePath(), nil)
 	if partitions == 0 {
@@ -93,7 +92,7 @@ func newJob(t *testing.T, partitions int) *job {
 		"authPlugin":            "org.apache.pulsar.client.impl.auth.AuthenticationToken", "authParams": "token:" + cluster.Token(j.name, time.Hour),
 	}
 	j.file = keys{
-		"name": j.name, "namespace": j.name, "tenant": "public", "inputs": []string{j.topic}, "processingGuarantees": "EFFECTIVELY_ONCE",
+		"name": j.name, "namespace": j.name, "tenant": "public", "inputs": []string{j.topic},
 		"sourceSubscriptionName": j.name, "sourceSubscriptionPosition": "Earliest", "cleanupSubscription": false,
 		"configs": keys{
 			"catalog": keys{"uri": j.Options().URI, "warehouse": j.Options().Warehouse},
@@ -108,7 +107,7 @@ func (j *job) topicPath() string     { return "v2/persistent/public/" + j.name +
 
 func (j *job) call(method, path string, in any) {
 	j.t.Helper()
-	require.NoError(j.t, cluster.Call(j.t.Context(), method, path, in, nil))
+	require.NoError(j.t, j.cluster.Call(j.t.Context(), method, path, in, nil))
 }
 
 // grant gives the role just these actions on a topic or a namespace.
@@ -125,7 +124,12 @@ func (j *job) tieSubscriptionsToRoles() {
 // send makes an entry of each payload. With no schema it has no batch around it, where the client would leave out the version.
 func (j *job) send(schema pulsar.Schema, payloads ...[]byte) {
 	j.t.Helper()
-	producer, err := producers.CreateProducer(pulsar.ProducerOptions{Topic: j.topic, Schema: schema, DisableBatching: schema == nil, BatchingMaxMessages: 1})
+	client, err := pulsar.NewClient(pulsar.ClientOptions{
+		URL: j.cluster.BrokerURL, Authentication: pulsar.NewAuthenticationToken(j.cluster.AdminToken), Logger: pulsarlog.DefaultNopLogger(),
+	})
+	require.NoError(j.t, err)
+	defer client.Close()
+	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: j.topic, Schema: schema, DisableBatching: schema == nil, BatchingMaxMessages: 1})
 	require.NoError(j.t, err)
 	defer producer.Close()
 	for _, payload := range payloads {
@@ -152,7 +156,7 @@ func (j *job) settled() {
 				Subscriptions map[string]servers.Subscription
 			}
 		}
-		err := cluster.Call(j.t.Context(), http.MethodGet, j.topicPath()+"/partitioned-stats?getPreciseBacklog=true", nil, &stats)
+		err := j.cluster.Call(j.t.Context(), http.MethodGet, j.topicPath()+"/partitioned-stats?getPreciseBacklog=true", nil, &stats)
 		for name, partition := range stats.Partitions {
 			if s, exists := partition.Subscriptions[j.name]; !exists || s.MsgBacklog > 0 {
 				return errors.New(name + " is not drained")
@@ -161,6 +165,18 @@ func (j *job) settled() {
 		return err
 	})
 	j.EachOnce(table, int(j.sent))
+}
+
+// consumer is one of the subscription's, as the broker knows it.
+type consumer struct{ Address, ConnectedSince string }
+
+// consumers lists those of the first partition.
+func (j *job) consumers() []consumer {
+	var stats struct {
+		Subscriptions map[string]struct{ Consumers []consumer }
+	}
+	require.NoError(j.t, j.cluster.Call(j.t.Context(), http.MethodGet, j.topicPath()+"-partition-0/stats", nil, &stats))
+	return stats.Subscriptions[j.name].Consumers
 }
 
 func (j *job) resetCursor() {

@@ -17,59 +17,63 @@ import (
 )
 
 // brief is the life of a token that is meant to expire during a test.
-const brief = 4 * time.Second
+const brief = 8 * time.Second
 
-// eachWay runs a test under each value of pulsar.receive.
-func eachWay(t *testing.T, test func(*testing.T, *job)) {
-	t.Parallel()
-	for _, way := range []string{"messages", "entries"} {
-		t.Run(way, func(t *testing.T) {
-			t.Parallel()
-			j := newJob(t, 2)
-			j.pulsar["receive"] = way
-			test(t, j)
-		})
+// refreshCheck is how often a broker looks for credentials that have expired, and asks for new ones. It gives a client until the next look.
+const refreshCheck = time.Minute
+
+// rotateToken keeps a brief token of the role's in a file, until stop is called.
+func (j *job) rotateToken() (path string, stop func()) {
+	rotate := func() string { return j.write("token", cluster.Token(j.name, brief)+"\n") }
+	path = rotate()
+	var rotating sync.WaitGroup
+	ctx, cancel := context.WithCancel(j.t.Context())
+	rotating.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(brief / 8) {
+			rotate()
+		}
+	})
+	j.t.Cleanup(rotating.Wait)
+	return path, func() {
+		cancel()
+		rotating.Wait()
 	}
 }
 
-func TestTokenFileIsReadAgainAndAnExpiredOneLosesNothing(t *testing.T) { eachWay(t, tokenFile) }
+// outlivesItsToken checks that rows land before and after a refresh, on the same connection.
+func (j *job) outlivesItsToken() {
+	j.t.Helper()
+	j.produceTen()
+	j.settled()
+	before := j.consumers()
+	require.Len(j.t, before, 1)
+	time.Sleep(brief + 2*refreshCheck)
+	j.produceTen()
+	j.settled()
+	require.Equal(j.t, before, j.consumers())
+}
 
-func tokenFile(t *testing.T, j *job) {
+func TestTokenFileIsReadAgainAndAnExpiredOneLosesNothing(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
 	j.grant(j.topicPath(), "consume")
-	rotate := func(life time.Duration) string { return j.write("token", cluster.Token(j.name, life)+"\n") }
-	j.pulsar["authParams"] = "file://" + rotate(brief)
-	var rotations atomic.Int32
-	var rotating sync.WaitGroup
-	ctx, stop := context.WithCancel(t.Context())
-	defer rotating.Wait()
-	defer stop()
-	rotating.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(brief / 4) {
-			rotate(brief)
-			rotations.Add(1)
-		}
-	})
+	token, stop := j.rotateToken()
+	j.pulsar["authParams"] = "file://" + token
 	run := j.start("run")
-	j.produceTen()
-	j.settled()
-	outlived := rotations.Load() + 6
-	lake.AwaitEqual(t, true, func() bool { return rotations.Load() >= outlived })
-	j.produceTen()
-	j.settled()
+	j.outlivesItsToken()
 
 	stop()
-	rotating.Wait()
 	run.logged("waiting for the broker", "refused the token, which expired at", "put a new one in "+j.Dir+"/token")
 	j.produceTen()
-	rotate(time.Hour)
+	j.write("token", cluster.Token(j.name, time.Hour))
 	j.settled()
 	run.logged("no longer waiting for the broker")
 	t.Log(run.output())
 }
 
-func TestRevokedPermissionLosesNothing(t *testing.T) { eachWay(t, revokedPermission) }
-
-func revokedPermission(t *testing.T, j *job) {
+func TestRevokedPermissionLosesNothing(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
 	j.grant(j.namespacePath(), "consume")
 	run := j.start("run")
 	j.produceTen()

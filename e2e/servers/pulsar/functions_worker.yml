@@ -8,7 +8,7 @@ schedulerClassName: org.apache.pulsar.functions.worker.scheduler.RoundRobinSched
 numFunctionPackageReplicas: 1
 failureCheckFreqMs: 30000
 rescheduleTimeoutMs: 60000
-instanceLivenessCheckFreqMs: {{.Liveness.Milliseconds}}
+instanceLivenessCheckFreqMs: 30000
 initialBrokerReconnectMaxRetries: 60
 assignmentWriteMaxRetries: 60
 downloadDirectory: "{{.Dir}}/download"
@@ -26,7 +26,7 @@ functionRuntimeFactoryConfigs:
   javaInstanceJarLocation: "{{.Dir}}/java-instance.jar"
   pythonInstanceLocation: unused
 {{- end}}
-{{- if .Security}}
+{{- if and .Security (not .ByPassword)}}
 # An instance signs in with the token of whoever created its sink.
 functionAuthProviderClassName: org.apache.pulsar.functions.auth.ClearTextFunctionTokenAuthProvider
 {{- end}}

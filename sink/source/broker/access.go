@@ -10,11 +10,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/apache/pulsar-client-go/pulsar"
-	"github.com/apache/pulsar-client-go/pulsar/auth"
-
 	"pulsar-iceberg/internal/config"
 	"pulsar-iceberg/internal/fault"
+	"pulsar-iceberg/sink/source/wire"
 )
 
 // access secures the engine's connections and signs them in, alike for both protocols.
@@ -23,14 +21,16 @@ type access struct {
 	config.Pulsar
 	tls  *tls.Config
 	http *http.Client
+	// java is nil unless the NAR's shim started the process.
+	java Java
 	// issuer is nil unless tokens come by OAuth2.
 	issuer *issuer
 	// sent is the latest token, which an error may have to describe.
 	sent atomic.Pointer[string]
 }
 
-func newAccess(c config.Pulsar) (*access, error) {
-	a := &access{Pulsar: c}
+func newAccess(c config.Pulsar, java Java) (*access, error) {
+	a := &access{Pulsar: c, java: java}
 	roots, err := trusted(c.TrustCertsFile)
 	if err != nil {
 		return nil, fault.Fatalf("configs.pulsar.tlsTrustCertsFilePath: %w", err)
@@ -42,6 +42,8 @@ func newAccess(c config.Pulsar) (*access, error) {
 	}
 	if c.CertificateFile != "" {
 		a.tls.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.certificate() }
+	} else if c.Credential.Method == config.ByWorker {
+		a.tls.GetClientCertificate = a.workersCertificate
 	}
 	if c.Credential.Method == config.ByOAuth2 {
 		if a.issuer, err = newIssuer(c.Credential.OAuth2); err != nil {
@@ -124,33 +126,41 @@ func readToken(path string) (string, error) {
 	return words[0], nil
 }
 
-// provider signs in on the binary protocol. It is nil where there is no credential.
-func (a *access) provider() pulsar.Authentication {
-	switch {
-	case a.hasToken():
-		return lazy{auth.NewAuthenticationTokenFromSupplier(func() (string, error) { return a.token(context.Background()) })}
-	case a.Credential.Method == config.ByCertificate:
-		return lazy{auth.NewAuthenticationFromTLSCertSupplier(a.certificate)}
+// workersCertificate returns the one that the worker's plugin has, which may be none.
+func (a *access) workersCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	text, err := a.java.Certificate(request.Context())
+	if err != nil || len(text) == 0 {
+		return &tls.Certificate{}, err
 	}
-	return nil
+	c, err := tls.X509KeyPair(text, text)
+	return &c, err
 }
 
-// credential is the same for a consumer of entries.
-func (a *access) credential(ctx context.Context) (method, data string, err error) {
+// credential signs in on the binary protocol.
+func (a *access) credential(ctx context.Context, challenge wire.Challenge) (method string, data []byte, _ error) {
 	switch {
 	case a.hasToken():
-		data, err = a.token(ctx)
-		return "token", data, err
+		token, err := a.token(ctx)
+		return "token", []byte(token), err
 	case a.Credential.Method == config.ByCertificate:
-		return "tls", "", nil
+		return "tls", nil, nil
+	case a.Credential.Method == config.ByWorker:
+		return a.java.SignIn(ctx, challenge)
 	}
-	return "none", "", nil
+	return "none", nil, nil
 }
 
-// lazy makes a credential that cannot be had at the start an outage, as it is later on.
-type lazy struct{ auth.Provider }
-
-func (lazy) Init() error { return nil }
+// headers returns those that sign an HTTP request.
+func (a *access) headers(r *http.Request) (map[string]string, error) {
+	switch {
+	case a.hasToken():
+		token, err := a.token(r.Context())
+		return map[string]string{"Authorization": "Bearer " + token}, err
+	case a.Credential.Method == config.ByWorker:
+		return a.java.Headers(r.Context(), r.URL.String())
+	}
+	return nil, nil
+}
 
 // bearer signs each HTTP request, and so also one that a broker has redirected to the topic's owner.
 type bearer struct {
@@ -159,13 +169,13 @@ type bearer struct {
 }
 
 func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	if b.access.hasToken() {
-		token, err := b.access.token(r.Context())
-		if err != nil {
-			return nil, err
-		}
-		r = r.Clone(r.Context())
-		r.Header.Set("Authorization", "Bearer "+token)
+	headers, err := b.access.headers(r)
+	if err != nil {
+		return nil, err
+	}
+	r = r.Clone(r.Context())
+	for name, value := range headers {
+		r.Header.Set(name, value)
 	}
 	return b.Transport.RoundTrip(r)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -56,7 +55,7 @@ func (a authority) client(webURL, more string) *Client {
 	file, err := config.Parse("test", fmt.Appendf(nil, "configs: {pulsar: {brokerServiceUrl: %q, webServiceUrl: %q, tlsTrustCertsFilePath: %q, %s}}",
 		strings.Replace(webURL, "https", "pulsar+ssl", 1), webURL, a.CertFile, more), config.CatalogOnly, nil)
 	require.NoError(a.t, err)
-	c, err := NewClient(file.Configs.Pulsar, slog.New(slog.DiscardHandler))
+	c, err := NewClient(&file.Configs, nil)
 	require.NoError(a.t, err)
 	a.t.Cleanup(c.Close)
 	return c
@@ -73,7 +72,7 @@ func TestTheTokenFollowsARedirectButNeverOutOfTLS(t *testing.T) {
 	}
 	through := func(target string) error {
 		first := a.serve(time.Hour, tls.NoClientCert, http.RedirectHandler(target, http.StatusTemporaryRedirect).ServeHTTP)
-		_, err := a.client(first, "authPlugin: token, authParams: sesame, tlsEnableHostnameVerification: false").Exists(t.Context(), topic)
+		_, err := a.client(first, "authPlugin: token, authParams: sesame, tlsEnableHostnameVerification: false").Stores(t.Context(), topic)
 		return err
 	}
 	plain := httptest.NewServer(http.HandlerFunc(owner))
@@ -94,9 +93,9 @@ func TestAServerThatRequiresACertificateBesideTheToken(t *testing.T) {
 		require.False(t, fault.IsFatal(err))
 	}
 	own := a.issue(time.Hour)
-	_, err := a.client(address, fmt.Sprintf("tlsCertificateFilePath: %q, tlsKeyFilePath: %q", own.CertFile, own.KeyFile)).Exists(t.Context(), topic)
+	_, err := a.client(address, fmt.Sprintf("tlsCertificateFilePath: %q, tlsKeyFilePath: %q", own.CertFile, own.KeyFile)).Stores(t.Context(), topic)
 	require.NoError(t, err)
-	_, err = a.client(address, fmt.Sprintf("tlsCertificateFilePath: %q, tlsKeyFilePath: %q", own.CertFile, a.KeyFile)).Exists(t.Context(), topic)
+	_, err = a.client(address, fmt.Sprintf("tlsCertificateFilePath: %q, tlsKeyFilePath: %q", own.CertFile, a.KeyFile)).Stores(t.Context(), topic)
 	require.ErrorContains(t, err, "cannot read the certificate")
 }
 

@@ -8,22 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
-	"pulsar-iceberg/sink/source"
 )
 
-// Admin is the part of Pulsar's HTTP service that the sink uses. The client
-// library's own takes no context, and drops the definitions of some schemas.
+// Admin is the part of Pulsar's HTTP service that operators' commands, watermarks and the backlog's metric use.
+// The client library's own takes no context.
 type Admin struct {
 	URL    string
 	access *access
@@ -41,7 +36,7 @@ func (a Admin) call(ctx context.Context, method, path string, in, out any) error
 }
 
 func (a Admin) send(ctx context.Context, method, path, contentType string, body []byte, out any) error {
-	if a.URL == "" {
+	if !a.access.KnowsWebService() {
 		return fault.Fatalf("this needs Pulsar's HTTP service: set configs.pulsar.webServiceUrl")
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
@@ -93,15 +88,15 @@ func (a Admin) failure(response *http.Response, body []byte) error {
 	}
 }
 
-// callTopic is call for a path below a topic, under "persistent" or "schemas".
-func (a Admin) callTopic(ctx context.Context, method, prefix, topic, rest string, in, out any) error {
+// callTopic is call for a path below a topic.
+func (a Admin) callTopic(ctx context.Context, method, topic, rest string, in, out any) error {
 	namespace, name := split(topic)
-	return a.access.needsTopic(topic, a.call(ctx, method, prefix+"/"+namespace+"/"+escape(name)+rest, in, out))
+	return a.access.needsTopic(topic, a.call(ctx, method, "persistent/"+namespace+"/"+escape(name)+rest, in, out))
 }
 
 // get reads what a topic has at a path.
 func (a Admin) get(ctx context.Context, topic, path string, out any) error {
-	return a.callTopic(ctx, http.MethodGet, "persistent", topic, path, nil, out)
+	return a.callTopic(ctx, http.MethodGet, topic, path, nil, out)
 }
 
 // split parts persistent://tenant/namespace/name into "tenant/namespace" and the name.
@@ -118,52 +113,10 @@ func escapeSubscription(name string) string {
 	return escape(strings.NewReplacer("%", "%25", "+", "%2B").Replace(name))
 }
 
-// Schema implements source.Schemas.
-func (a Admin) Schema(ctx context.Context, topic string, version []byte) (*source.Schema, error) {
-	path := "/schema"
-	if len(version) > 0 {
-		number, ok := source.VersionNumber(version)
-		if !ok || number < 0 {
-			return nil, nil
-		}
-		path += "/" + strconv.FormatInt(number, 10)
-	}
-	var schema *source.Schema
-	if err := a.callTopic(ctx, http.MethodGet, "schemas", topic, path, nil, &schema); !errors.Is(err, errNotFound) {
-		return schema, err
-	}
-	return nil, nil
-}
-
-// Topics returns a namespace's topics whose whole name matches a pattern. A partitioned topic counts once.
-func (a Admin) Topics(ctx context.Context, pattern string) ([]string, error) {
-	namespace, name := split(pattern)
-	matcher, err := regexp.Compile("^(?:" + name + ")$")
-	if err != nil {
-		return nil, fault.Fatal(err)
-	}
-	var all []string
-	if err := a.call(ctx, http.MethodGet, "persistent/"+namespace, nil, &all); err != nil {
-		return nil, a.access.needsNamespace(namespace, err)
-	}
-	topics := map[string]bool{}
-	for _, partition := range all {
-		topic := source.BaseTopic(partition)
-		if _, name := split(topic); matcher.MatchString(name) {
-			topics[topic] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(topics)), nil
-}
-
-// Exists reports whether a topic exists, without making it.
-func (a Admin) Exists(ctx context.Context, topic string) (bool, error) {
-	var metadata struct{ Partitions int }
-	err := a.get(ctx, topic, "/partitions", &metadata)
-	if errors.Is(err, errNotFound) {
-		return false, nil
-	}
-	return err == nil, err
+// listByHTTP returns the partitions of all a namespace's topics.
+func (a Admin) listByHTTP(ctx context.Context, namespace string) (partitions []string, _ error) {
+	err := a.call(ctx, http.MethodGet, "persistent/"+namespace, nil, &partitions)
+	return partitions, a.access.needsNamespace(namespace, err)
 }
 
 // Cursor returns the last entry of a partition that a subscription has acked, or false if there is no such subscription.
@@ -207,7 +160,7 @@ func (a Admin) MoveBack(ctx context.Context, k marks.Key, to marks.Position) err
 			to = next // this also clears the acks within a batch
 		}
 	}
-	return a.callTopic(ctx, method, "persistent", k.Topic, path, map[string]int64{"ledgerId": to.Ledger, "entryId": to.Entry}, nil)
+	return a.callTopic(ctx, method, k.Topic, path, map[string]int64{"ledgerId": to.Ledger, "entryId": to.Entry}, nil)
 }
 
 func ignoreNotFound(err error) error {

@@ -115,6 +115,8 @@ func (a *access) refused(at *url.URL, said string) error {
 		return connectionErrorf("the broker at %s refused the connection: %s", where, said)
 	case c.Method == "":
 		return connectionErrorf("the broker at %s wants a credential (%s): set authPlugin and authParams", where, said)
+	case c.Method == config.ByWorker:
+		return connectionErrorf("the broker at %s refused the worker's credential (%s): mend the worker's, or set authPlugin and authParams", where, said)
 	case c.Method == config.ByCertificate:
 		return a.certificateRefused(where, said)
 	case a.issuer != nil:

@@ -1,86 +1,177 @@
 package broker
 
 import (
+	"context"
+	"errors"
 	"sync"
 	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
-	"github.com/apache/pulsar-client-go/pulsar/crypto"
-
-	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
+	"pulsar-iceberg/sink/source/wire"
 )
 
-// feed is one consumer's way into the inbox.
-//
-// What it passes on has no gap: once it has left a message out, it has ended,
-// and the next feed of the partition starts from the cursor.
+// feed is one consumer of a partition, and the way of its entries into the inbox.
 type feed struct {
-	crypto.MessageCrypto
-	crypto.KeyReader
-	topic string
-	inbox *inbox
-	// chunked, unless it is nil, is told of a chunked message, and ends the run.
-	chunked func(topic string, first marks.Position)
-	// stalled ends every feed, when the inbox has had no room for patience.
-	stalled  func()
-	patience time.Duration
+	partition *partition
+	consumer  *wire.Consumer
+	// life ends when the feed does, and its cause says why.
+	life context.Context
+	end  context.CancelCauseFunc
 
-	ended chan struct{}
-	end   func()
+	// These are the partition's goroutine's. started is set once entries have been asked for, and wasActive is as it last found the partition.
+	started, wasActive bool
+	// The watchdog has seen the delivery at watched since a time, and has asked for so many rewinds in a row.
+	watched      marks.Position
+	watchedSince time.Time
+	rewinds      int
+
+	mu sync.Mutex
+	// reader delivers in the consumer's place, where the compacted view is read.
+	reader *wire.Consumer
+	// highest is the last entry passed on since the delivery was last to start.
+	highest marks.Position
+	// locked is why the entry in hand cannot be decrypted, or nil.
+	locked error
 }
 
-func (s *Subscription) newFeed(topic string) *feed {
-	f := &feed{topic: topic, inbox: s.inbox, stalled: s.stall, patience: s.Patience, ended: make(chan struct{})}
-	if !s.acksEach() {
-		f.chunked = s.refuseChunks
-	}
-	f.end = sync.OnceFunc(func() {
-		close(f.ended)
-		signal(s.lost)
-	})
+var errStalled = errors.New("the engine has had no room")
+
+func newFeed(p *partition) *feed {
+	f := &feed{partition: p, highest: marks.None, watched: marks.None}
+	f.life, f.end = context.WithCancelCause(p.subscription.ctx)
 	return f
 }
 
-func (f *feed) hasEnded() bool {
-	select {
-	case <-f.ended:
-		return true
-	default:
-		return false
+// serve does what the engine and the broker ask of the partition, until the feed ends. It returns why that was.
+func (f *feed) serve() error {
+	watchdog := time.NewTimer(firstSilence)
+	defer watchdog.Stop()
+	for {
+		select {
+		case <-f.partition.wake:
+			if f.act() {
+				watchdog.Reset(firstSilence)
+			}
+		case <-watchdog.C:
+			watchdog.Reset(f.watch())
+		case <-f.life.Done():
+			return context.Cause(f.life)
+		}
 	}
 }
 
-// BeforeConsume runs on the connection's reader, for each message in order.
-func (f *feed) BeforeConsume(m pulsar.ConsumerMessage) {
-	if first, chunked := firstChunk(m.ID()); chunked && f.chunked != nil {
-		f.chunked(f.topic, first)
+// act reports whether a delivery is now to begin.
+func (f *feed) act() (begins bool) {
+	p := f.partition
+	f.sendAck()
+	p.mu.Lock()
+	active, paused, again := p.active, p.paused, p.again
+	p.again = false
+	p.mu.Unlock()
+	if active && !p.hasLed {
+		p.hasLed = true
+		p.subscription.running.Go(p.takeOver)
 	}
-	for !f.hasEnded() && !f.inbox.offer(m.Message) {
-		f.awaitRoom()
+	regained := active && !f.wasActive
+	f.wasActive = active
+	if !active {
+		f.forgetDelivery()
+	}
+	switch {
+	case p.input.Compacted:
+		f.steerReader(active && !paused, again)
+	case paused:
+		f.consumer.Pause()
+	case again:
+		f.started = true
+		f.restart()
+	case !f.started:
+		f.started = true
+		f.consumer.Start()
+	}
+	return regained || again
+}
+
+func (f *feed) sendAck() {
+	p := f.partition
+	p.mu.Lock()
+	through, owed := p.acked, p.owed
+	p.owed = false
+	p.mu.Unlock()
+	if owed {
+		f.consumer.Ack(through)
 	}
 }
 
-func (f *feed) awaitRoom() {
-	select {
-	case <-f.inbox.room:
-	case <-f.ended:
-	case <-time.After(f.patience):
-		f.end()
-		f.stalled()
+func (f *feed) restart() {
+	f.forgetDelivery()
+	f.consumer.Redeliver()
+}
+
+func (f *feed) forgetDelivery() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.highest = marks.None
+}
+
+// pause does not block.
+func (f *feed) pause() {
+	f.consumer.Pause()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.reader != nil {
+		f.reader.Pause()
 	}
 }
 
-// Decrypt is called for an encrypted message, which the library would skip, or pass on as if it were plain.
-func (f *feed) Decrypt(crypto.MessageMetadataSupplier, []byte, crypto.KeyReader) ([]byte, error) {
-	err := fault.Fatalf("%s has an encrypted message, and the engine's own consumer has no keys: use `sinks create` with a cryptoConfig", f.topic)
-	f.end()
-	f.inbox.fail(err)
-	return nil, err
+func (f *feed) delivered() marks.Position {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.highest
 }
 
-// OnConsumerClose is the only sign that the library has stopped reconnecting.
-func (f *feed) OnConsumerClose(pulsar.Consumer, error) { f.end() }
+// close sends the last ack. The broker's answer to the close shows that it has that.
+func (f *feed) close() {
+	f.end(nil)
+	f.steerReader(false, false)
+	f.sendAck()
+	f.consumer.Close()
+}
 
-func (*feed) OnAcknowledge(pulsar.Consumer, pulsar.MessageID)        {}
-func (*feed) OnNegativeAcksSend(pulsar.Consumer, []pulsar.MessageID) {}
+// take runs on the connection's reader, for each entry in order.
+func (f *feed) take(e *wire.Entry) error {
+	s := f.partition.subscription
+	// An entry is opened only once there is room, since that may take much memory.
+	if !s.inbox.awaitRoom(f.life, s.Patience) {
+		if f.life.Err() == nil {
+			s.stall()
+			f.end(errStalled)
+		}
+		return context.Cause(f.life)
+	}
+	if e.IsDamaged() && f.partition.suspects(e.Stamp().Position) {
+		return errors.New("an entry has a wrong checksum, and the damage may have been done on the way")
+	}
+	if e.IsEncrypted() && !f.decrypt(e) {
+		return nil
+	}
+	e.Open()
+	s.inbox.add(f.partition.name, e)
+	f.mu.Lock()
+	first := f.highest == marks.None
+	f.highest = marks.Later(f.highest, e.Stamp().Position)
+	f.mu.Unlock()
+	if first && !f.partition.input.Compacted {
+		f.partition.setActive(true)
+	}
+	return nil
+}
+
+// suspects is true the first time that an entry comes damaged. The second time it is taken to be stored so.
+func (p *partition) suspects(entry marks.Position) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	isNew := entry.After(p.suspect)
+	p.suspect = marks.Later(p.suspect, entry)
+	return isNew
+}

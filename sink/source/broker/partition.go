@@ -2,188 +2,156 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
-
+	"pulsar-iceberg/internal/config"
+	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/source"
+	"pulsar-iceberg/sink/source/wire"
 )
 
-// consumer is the library's, or one of whole entries.
-type consumer interface {
-	AckIDCumulative(pulsar.MessageID) error
-	// Last returns the position of the partition's last message.
-	Last(context.Context) (marks.Position, error)
-	Close()
-}
-
-type libraryConsumer struct{ pulsar.Consumer }
-
-func (c libraryConsumer) Last(ctx context.Context) (marks.Position, error) {
-	ids, err := await[[]pulsar.TopicMessageID](ctx, c.GetLastMessageIDs)
-	if err != nil {
-		return marks.None, err
-	}
-	return position(ids[0]), nil
-}
-
-// partition is one topic partition's consumer and its acks.
+// partition is one topic partition's place in the subscription, through one consumer after another.
 type partition struct {
-	name string
+	subscription *Subscription
+	name         string
+	input        config.Input
+	// atLatest says that the subscription starts at the end if the first consumer has to make it.
+	atLatest bool
+	// wake is signalled when there is something for the partition's goroutine to do.
 	wake chan struct{}
-	// each is true where entries are acked one by one.
-	each bool
 
-	mu       sync.Mutex
-	consumer consumer
-	feed     *feed
-	// Receipts are the library's own ids. An ack of a rebuilt one would take the rest of its batch with it.
-	receipts source.Receipts[pulsar.MessageID]
-	highest  marks.Position
-	// owed is the ack to send next, or the one on its way.
-	owed pulsar.MessageID
-	// frozen is true once no ack may be sent.
-	frozen bool
+	// These are that goroutine's. hasJoined is set by the first consumer, and hasLed once one has been the active one.
+	hasJoined, hasLed bool
 
-	// These are for whole entries. suspect is the last that was found corrupt.
-	needsLibrary bool
-	suspect      marks.Position
+	mu   sync.Mutex
+	feed *feed
+	// active is the broker's last word, or a delivery's.
+	active bool
+	// acked is the engine's last ack, and owed is set until it has been sent.
+	acked marks.Position
+	owed  bool
+	// paused is the engine's wish, and again is set until its request for redelivery has been sent.
+	paused, again bool
+	// suspect is the last entry that came with a wrong checksum.
+	suspect marks.Position
 
-	// These are for acks one by one. owing is true from when committed is set until its acks have been answered.
-	unacked   unacked
-	committed marks.Position
-	owing     bool
-	lastAcked pulsar.MessageID
-	sweep     *sweep
+	viewing        sync.Mutex
+	properties     map[string]string
+	propertiesRead time.Time
 }
 
-func newPartition(name string, each bool) *partition {
-	return &partition{name: name, wake: make(chan struct{}, 1), each: each, highest: marks.None, committed: marks.None, suspect: marks.None}
+func newPartition(s *Subscription, name string, input config.Input, atLatest bool) *partition {
+	return &partition{subscription: s, name: name, input: input, atLatest: atLatest, wake: make(chan struct{}, 1), acked: marks.None, suspect: marks.None}
 }
 
-func (p *partition) current() (consumer, *feed) {
+// change makes one under the lock, and wakes the partition's goroutine.
+func (p *partition) change(do func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.consumer, p.feed
+	do()
+	signal(p.wake)
 }
 
-func (p *partition) use(c consumer, f *feed) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.consumer, p.feed = c, f
-}
+func (p *partition) ack(through marks.Position) { p.change(func() { p.acked, p.owed = through, true }) }
+func (p *partition) redeliver()                 { p.change(func() { p.paused, p.again = false, true }) }
+func (p *partition) setActive(active bool)      { p.change(func() { p.active = active }) }
 
-func (p *partition) isIdle() bool {
-	consumer, _ := p.current()
-	return consumer == nil
-}
-
-func (p *partition) closeIfEnded(ctx context.Context) {
-	if consumer, f := p.current(); consumer != nil && f.hasEnded() {
-		p.use(nil, nil)
-		_, _ = await(ctx, func() (any, error) {
-			consumer.Close()
-			return nil, nil
-		})
-	}
-}
-
-// keep holds what is needed to ack a run of messages.
-func (p *partition) keep(run []pulsar.Message) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	id := run[len(run)-1].ID()
-	if p.each {
-		for _, m := range run {
-			p.unacked.add(m.ID())
+func (p *partition) pause() {
+	p.change(func() {
+		p.paused = true
+		if p.feed != nil {
+			p.feed.pause()
 		}
-	} else {
-		p.receipts.Add(position(id), id)
-	}
-	if position(id).After(p.highest) {
-		p.highest = position(id)
-	}
+	})
 }
 
-func (p *partition) reached(target marks.Position) bool {
+func (p *partition) isActive() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return !target.After(p.highest)
+	return p.active
 }
 
-// Ack implements source.Source.
-func (s *Subscription) Ack(topic string, through marks.Position) {
-	p := s.partition(topic)
+// current returns nil while the partition has no consumer.
+func (p *partition) current() *feed {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.each {
-		p.committed, p.owing = through, true
-		signal(p.wake)
-	} else if id, ok := p.receipts.Through(through); ok && !p.frozen {
-		p.owed = id
-		signal(p.wake)
+	return p.feed
+}
+
+// extent returns the partition's last entry and its cursor.
+func (p *partition) extent(ctx context.Context) (last, cursor marks.Position, err error) {
+	f := p.current()
+	if f == nil {
+		return marks.None, marks.None, errors.New("not subscribed to " + p.name)
 	}
+	last, cursor, err = f.consumer.Extent(ctx)
+	return last, cursor, p.subscription.failedTo(ctx, "read the cursor of", p.name, err)
 }
 
-func (p *partition) owesAck() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.owed != nil || p.owing
-}
+// rejoinAfter gives a broker that has closed a consumer the time to move the topic or the cursor.
+const rejoinAfter = 100 * time.Millisecond
 
-// sendAcks has a goroutine of its own, since the library blocks an ack while it reconnects.
-func (p *partition) sendAcks(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
+// run keeps a consumer on the partition, until the topic is gone or the subscription is closed. It calls joined at each new one.
+func (p *partition) run(joined func()) {
+	s := p.subscription
+	for s.inbox.awaitUnstalled(s.ctx) {
+		f, err := fault.Get(s.ctx, s.waiter, "the broker", p.join)
+		if errors.Is(err, wire.ErrNoTopic) {
+			s.waiter.Log.Warn("the topic is gone; the sink reads it again if it comes back", "topic", p.name)
 			return
-		case <-p.wake:
 		}
-		p.mu.Lock()
-		id, consumer := p.owed, p.consumer
-		p.mu.Unlock()
-		if p.each {
-			p.ackEach(ctx)
-		} else if id != nil && consumer != nil {
-			// The engine repeats an ack that fails.
-			_, _ = await(ctx, func() (any, error) { return nil, consumer.AckIDCumulative(id) })
+		if err != nil {
+			s.fail(err)
+			return
 		}
-		p.mu.Lock()
-		if p.owed == id {
-			p.owed = nil
+		p.change(func() { p.feed = f })
+		joined()
+		why := f.serve()
+		p.change(func() { p.feed = nil })
+		f.close()
+		if s.ctx.Err() == nil && !errors.Is(why, errStalled) {
+			s.waiter.Log.Info("subscribing again", "topic", p.name, "because", why)
+			time.Sleep(rejoinAfter)
 		}
-		p.owing = p.owing && len(p.wake) > 0
-		p.mu.Unlock()
 	}
 }
 
-// Verify implements source.Source.
-func (s *Subscription) Verify(ctx context.Context, topic string, after marks.Position, spans []source.Span) (source.Coverage, error) {
-	cursor, _, err := s.Cursor(ctx, marks.Key{Subscription: s.file.Subscription(), Topic: topic})
+func (p *partition) join() (*feed, error) {
+	s := p.subscription
+	select {
+	case s.joining <- struct{}{}:
+		defer func() { <-s.joining }()
+	case <-s.ctx.Done():
+		return nil, s.ctx.Err()
+	}
+	f := newFeed(p)
+	options := wire.Subscription{
+		Topic: p.name, Name: s.file.Subscription(), Consumer: s.name, FromEarliest: !p.atLatest || p.hasJoined,
+		Compacted: p.input.Compacted, Replicated: p.input.Replicated, Priority: p.input.Priority,
+		Bulk: true, Window: s.window, Take: f.take, Active: p.setActive, Stopped: f.end,
+	}
+	var err error
+	f.consumer, err = s.wire.Subscribe(s.ctx, options)
+	if errors.Is(err, wire.ErrNoTopic) && !p.hasJoined && p.isPromised() {
+		options.MayCreate = true
+		f.consumer, err = s.wire.Subscribe(s.ctx, options)
+	}
+	if errors.Is(err, wire.ErrNoTopic) {
+		return nil, fault.Fatal(err)
+	}
 	if err != nil {
-		return source.Coverage{}, err
+		return nil, s.failedTo(s.ctx, "subscribe to", p.name, err)
 	}
-	through, err := source.Walk(ctx, s, topic, marks.Later(after, cursor), spans)
-	return source.Coverage{Through: through, Cursor: cursor}, err
+	p.hasJoined = true
+	return f, nil
 }
 
-// Pause implements source.Source. The engine drops what comes meanwhile.
-func (*Subscription) Pause(string) {}
-
-// Redeliver implements source.Source, with a new consumer.
-func (s *Subscription) Redeliver(topic string) {
-	if _, f := s.partition(topic).current(); f != nil {
-		f.end()
-	}
-}
-
-// Next implements source.Follower.
-func (s *Subscription) Next(ctx context.Context, topic string, from marks.Position) (*marks.Stamp, error) {
-	return s.Peek(ctx, topic, from)
-}
-
-// Standing implements source.Source.
-func (s *Subscription) Standing(ctx context.Context, topic string) (source.Standing, error) {
-	return s.standing(ctx, marks.Key{Subscription: s.file.Subscription(), Topic: topic})
+// isPromised reports whether the partition belongs to a partitioned topic that exists. A broker makes such a one at its first use.
+func (p *partition) isPromised() bool {
+	topic := source.BaseTopic(p.name)
+	count, err := p.subscription.wire.Partitions(p.subscription.ctx, topic)
+	return err == nil && topic != p.name && count > 0
 }

@@ -5,6 +5,10 @@ import (
 	"fmt"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/auth"
+	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
+
+	"pulsar-iceberg/internal/config"
 )
 
 // Line is one of a log.
@@ -14,30 +18,42 @@ type Line struct {
 }
 
 // Publish sends lines to a topic, until last is closed and none is waiting. A line whose sending fails is lost.
+// It may outlast ctx by the time that the broker takes to answer.
 func (c *Client) Publish(ctx context.Context, topic string, lines <-chan Line, last <-chan struct{}) error {
-	producer, err := await(ctx, func() (pulsar.Producer, error) {
-		return c.lookUps.CreateProducer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
+	// The library calls every failure a "connection error", so our own look-up goes first, and says what is wrong.
+	if _, err := c.Partitions(ctx, topic); err != nil {
+		return err
+	}
+	library, err := pulsar.NewClient(pulsar.ClientOptions{
+		URL: c.access.BrokerServiceURL, OperationTimeout: operationTimeout, ConnectionTimeout: operationTimeout,
+		TLSConfig: c.access.tls, Authentication: c.access.provider(), ListenerName: c.access.ListenerName,
+		Logger: pulsarlog.DefaultNopLogger(), MetricsCardinality: pulsar.MetricsCardinalityNone,
 	})
 	if err != nil {
-		return c.failedToPublish(ctx, topic, err)
+		return err
 	}
-	defer func() { go producer.Close() }() // it waits for a broker that is down
-	for {
+	defer library.Close()
+	producer, err := library.CreateProducer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
+	for err == nil {
 		select {
 		case line := <-lines:
-			if _, err := await(ctx, func() (pulsar.MessageID, error) {
-				return producer.Send(ctx, &pulsar.ProducerMessage{Payload: line.Text, Properties: line.Properties})
-			}); err != nil {
-				return c.failedToPublish(ctx, topic, err)
-			}
+			_, err = producer.Send(ctx, &pulsar.ProducerMessage{Payload: line.Text, Properties: line.Properties})
 		case <-last:
 			if len(lines) == 0 {
 				return nil
 			}
 		}
 	}
+	return fmt.Errorf("produce to %s: %w", topic, err)
 }
 
-func (c *Client) failedToPublish(ctx context.Context, topic string, err error) error {
-	return fmt.Errorf("produce to %s: %w", topic, c.lookUps.explain(ctx, err))
+// provider signs the library in. It is nil where there is no credential.
+func (a *access) provider() pulsar.Authentication {
+	switch {
+	case a.hasToken():
+		return auth.NewAuthenticationTokenFromSupplier(func() (string, error) { return a.token(context.Background()) })
+	case a.Credential.Method == config.ByCertificate:
+		return auth.NewAuthenticationFromTLSCertSupplier(a.certificate)
+	}
+	return nil
 }

@@ -4,187 +4,253 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/google/uuid"
 
+	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
 	"pulsar-iceberg/sink/source"
+	"pulsar-iceberg/sink/source/wire"
 )
 
-// First returns up to most of the earliest messages that a topic partition holds. It leaves no subscription.
-func (c *Client) First(ctx context.Context, partition string, most int) ([]source.Envelope, error) {
-	messages, err := c.read(ctx, reading{topic: partition, from: marks.None, most: most, grace: time.Second})
-	var found []source.Envelope
-	for _, m := range messages {
-		found = append(found, source.NewEnvelope(message(m), details(m)))
+// view is a way to read a topic partition. With only its topic set, it gives all that the partition's own ledgers hold.
+type view struct {
+	topic     string
+	compacted bool
+	// properties are a subscription's, by which an entry filter may decide.
+	properties map[string]string
+	// window is for a long read, which gets many entries at a time.
+	window bool
+}
+
+// reader is a subscription that goes with its consumer. It creates no topic, and moves no other cursor.
+type reader struct {
+	*wire.Consumer
+	client *Client
+	// given is signalled for each entry, and ended is closed when no more will come.
+	given, ended chan struct{}
+
+	// mu is held while each runs.
+	mu      sync.Mutex
+	latest  marks.Position
+	failure error
+}
+
+var errEnough = errors.New("no more entries are wanted")
+
+const readerWindow = 4 << 20
+
+// openReader makes one that will show its entries to each, until that returns false. If it succeeds, close must follow.
+func (c *Client) openReader(ctx context.Context, v view, start wire.Reader, each func(*wire.Entry) bool) (*reader, error) {
+	select {
+	case c.readers <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
+	r := &reader{client: c, given: make(chan struct{}, 1), ended: make(chan struct{}), latest: marks.None}
+	options := c.readerOf(v, start)
+	options.Take = func(e *wire.Entry) error { return r.take(e, each) }
+	options.Stopped = r.stop
+	var err error
+	r.Consumer, err = c.wire.Subscribe(ctx, options)
+	if err != nil {
+		<-c.readers
+		return nil, err
+	}
+	return r, nil
+}
+
+// readerOf names the reader as the subscription starts, for brokers that tie such names to roles.
+func (c *Client) readerOf(v view, start wire.Reader) wire.Subscription {
+	options := wire.Subscription{
+		Topic: v.topic, Name: c.access.Subscription + "-reader-" + uuid.NewString(), Reader: &start, Compacted: v.compacted, Properties: v.properties,
+	}
+	if v.window {
+		options.Window = func() int { return readerWindow }
+	}
+	return options
+}
+
+func (r *reader) take(e *wire.Entry, each func(*wire.Entry) bool) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at := e.Stamp().Position
+	switch {
+	case r.failure != nil:
+		return r.failure
+	case !at.After(r.latest):
+		return nil
+	}
+	r.latest = at
+	signal(r.given)
+	if !each(e) {
+		return errEnough
+	}
+	return nil
+}
+
+func (r *reader) stop(why error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.failure == nil {
+		r.failure = why
+		close(r.ended)
+	}
+}
+
+// close returns once no more entries will be shown.
+func (r *reader) close() {
+	r.stop(errEnough)
+	go func() {
+		r.Close()
+		<-r.client.readers
+	}()
+}
+
+const (
+	// quiet is how long a reader gets nothing before it asks whether the broker has passed the rest over.
+	quiet = 200 * time.Millisecond
+	// readPatience allows for a ledger that has to come from tiered storage.
+	readPatience = 2 * time.Minute
+)
+
+// await returns once the reader has had enough, or has been given all up to an entry.
+func (r *reader) await(ctx context.Context, last marks.Position) error {
+	for heard := time.Now(); time.Since(heard) < readPatience; {
+		select {
+		case <-r.given:
+			heard = time.Now()
+			continue
+		case <-r.ended:
+			return r.err()
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(max(quiet, time.Since(heard))):
+		}
+		// The broker acks what it filters out, so the cursor then reaches the end with no delivery.
+		r.ackGiven()
+		_, cursor, err := r.Extent(ctx)
+		if err != nil || !last.After(cursor) {
+			return err
+		}
+	}
+	return errors.New("the broker sent no entry, though it has more")
+}
+
+func (r *reader) ackGiven() {
+	r.mu.Lock()
+	latest := r.latest
+	r.mu.Unlock()
+	if latest != marks.None {
+		r.Ack(latest)
+	}
+}
+
+// err follows the close of ended.
+func (r *reader) err() error {
+	if errors.Is(r.failure, errEnough) {
+		return nil
+	}
+	return r.failure
+}
+
+// read shows each the entries that a partition holds now, from one on, until it returns false. A topic that does not exist has none.
+func (c *Client) read(ctx context.Context, v view, from marks.Position, each func(*wire.Entry) bool) error {
+	var last marks.Position
+	from = from.EntryStart()
+	r, err := c.openReader(ctx, v, wire.Reader{From: from}, func(e *wire.Entry) bool {
+		at := e.Stamp().Position
+		return !at.After(last) && (from.After(at) || each(e)) && last.After(at)
+	})
+	if errors.Is(err, wire.ErrNoTopic) {
+		return nil
+	}
+	if err != nil {
+		return c.failedTo(ctx, "read", v.topic, err)
+	}
+	defer r.close()
+	end, _, err := r.Extent(ctx)
+	if err == nil && end != marks.None && !from.After(end) {
+		r.mu.Lock()
+		last = end
+		r.mu.Unlock()
+		r.Start()
+		err = r.await(ctx, end)
+	}
+	return c.failedTo(ctx, "read", v.topic, err)
+}
+
+// first returns the first entry, from one on, that counts. It returns nil if there is none.
+func (c *Client) first(ctx context.Context, v view, from marks.Position, counts func(*wire.Entry) bool) (found *marks.Stamp, _ error) {
+	err := c.read(ctx, v, from, func(e *wire.Entry) bool {
+		if counts(e) {
+			found = new(e.Stamp())
+		}
+		return found == nil
+	})
 	return found, err
 }
 
+func anyEntry(*wire.Entry) bool { return true }
+
 // Peek implements source.Peeker.
 func (c *Client) Peek(ctx context.Context, topic string, from marks.Position) (*marks.Stamp, error) {
-	messages, err := c.read(ctx, reading{topic: topic, from: from, most: 1, grace: operationTimeout})
-	if len(messages) == 0 {
-		return nil, err
-	}
-	return new(message(messages[0]).Stamp), nil
+	return c.first(ctx, view{topic: topic}, from, anyEntry)
 }
 
-// reading is a look at the messages of a partition, from the entry of a position on.
-type reading struct {
-	topic string
-	from  marks.Position
-	most  int
-	// grace is how long a message may take through the library's queue, while word of a later one that it dropped comes at once.
-	grace time.Duration
-	// start is where the reader does. It is before from once the reading is amidChunks.
-	start      marks.Position
-	amidChunks bool
+// Oldest returns the first whole message that a partition holds, or nil.
+func (c *Client) Oldest(ctx context.Context, partition string) (*marks.Stamp, error) {
+	return c.first(ctx, view{topic: partition}, marks.None, (*wire.Entry).EndsAMessage)
 }
 
-// missed reports whether a chunk that was left out calls for another start.
-func (r reading) missed(chunk marks.Position) bool {
-	return !r.amidChunks || r.start != marks.None && chunk == r.from.EntryStart()
+// Entries implements chunks.Lister.
+func (c *Client) Entries(ctx context.Context, topic string, from marks.Position, see func(marks.Stamp, *source.Chunk) bool) error {
+	return c.read(ctx, view{topic: topic, window: true}, from, func(e *wire.Entry) bool { return see(e.Stamp(), e.Chunk()) })
 }
 
-// errChunks says that a reader began in the middle of a chunked message.
-var errChunks = errors.New("a message starts before the reader did")
-
-// read starts earlier and earlier, until it has all the chunks of the message at r.from, or the partition has no more.
-func (c *Client) read(ctx context.Context, r reading) ([]pulsar.Message, error) {
-	r.start = r.from
-	for back := int64(16); ; back *= 4 {
-		found, err := await(ctx, func() ([]pulsar.Message, error) { return c.readOnce(ctx, r) })
-		if !errors.Is(err, errChunks) {
-			return found, c.failedTo("read", r.topic, c.lookUps.explain(ctx, err))
+// readMessages is read for each message of the entries. A message is valid only during its call.
+func (c *Client) readMessages(ctx context.Context, v view, from marks.Position, each func(*source.Envelope) bool) error {
+	var store wire.Store
+	var encrypted error
+	batch := source.Batch{Details: store.Details}
+	err := c.read(ctx, v, from, func(e *wire.Entry) bool {
+		if e.IsEncrypted() {
+			encrypted = fault.Fatalf("%s has an encrypted message, which only a sink in a worker can read", v.topic)
+			return false
 		}
-		r.amidChunks = true
-		if r.start, err = c.entriesBefore(ctx, r.topic, r.from, back); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (c *Client) readOnce(ctx context.Context, r reading) ([]pulsar.Message, error) {
-	options := pulsar.ReaderOptions{
-		Topic: r.topic, SubscriptionName: c.access.Subscription + "-reader-" + uuid.NewString(),
-		StartMessageID: pulsar.EarliestMessageID(), StartMessageIDInclusive: true, ReceiverQueueSize: min(r.most, 10),
-	}
-	if r.start != marks.None {
-		options.StartMessageID = pulsar.NewMessageID(r.start.Ledger, r.start.Entry, 0, 0)
-	}
-	if r.amidChunks {
-		options.ReceiverQueueSize = 32 // the library loses a permit with each message that it joins midway
-	}
-	l := &lookout{r.from.EntryStart(), make(chan discard, r.most), make(chan marks.Position, 1024)}
-	c.readers.Store(options.SubscriptionName, l)
-	defer c.readers.Delete(options.SubscriptionName)
-	reader, err := c.lookUps.CreateReader(options)
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
-	// HasNext would give the same answer for an outage as for an empty topic.
-	last, err := reader.GetLastMessageID()
-	if err != nil || last.EntryID() < 0 || r.from.EntryStart().After(position(last)) {
-		return nil, err
-	}
-	return c.gather(ctx, r, reader, l, position(last))
-}
-
-// lookout gets word of the entries, from one on, that the library leaves out of a reader's messages.
-type lookout struct {
-	from    marks.Position
-	dropped chan discard
-	chunks  chan marks.Position
-}
-
-func (c *Client) lookoutFor(d discard) *lookout {
-	if l, reading := c.readers.Load(d.subscription); reading && !l.(*lookout).from.After(d.entry) {
-		return l.(*lookout)
-	}
-	return &lookout{}
-}
-
-// tellReader never waits: a reader has room for as many entries as it wants, and they come in order.
-func (c *Client) tellReader(d discard) bool {
-	select {
-	case c.lookoutFor(d).dropped <- d:
-	default:
-	}
-	return true
-}
-
-func (c *Client) tellReaderOfChunk(d discard) {
-	select {
-	case c.lookoutFor(d).chunks <- d.entry:
-	default:
-	}
-}
-
-// gather merges what a reader gives with the empty messages that it drops.
-func (c *Client) gather(ctx context.Context, r reading, reader pulsar.Reader, l *lookout, last marks.Position) ([]pulsar.Message, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	given := make(chan pulsar.Message)
-	go func() {
-		for m, err := reader.Next(ctx); err == nil; m, err = reader.Next(ctx) {
-			select {
-			case given <- m:
-			case <-ctx.Done():
+		defer store.Release()
+		e.Open()
+		batch.Messages = batch.Messages[:0]
+		store.Split(&batch.Messages, v.topic, e)
+		for i := range batch.Messages {
+			if !each(new(batch.Envelope(i))) {
+				return false
 			}
 		}
-	}()
-	var found []pulsar.Message
-	var left []discard
-	dropped := l.dropped
-	// A message that is given shows that all before it have come. One that is dropped does not.
-	for settled, enough := false, false; !settled; {
-		patience := 3 * operationTimeout
-		if enough {
-			patience = r.grace
+		return true
+	})
+	return errors.Join(err, encrypted)
+}
+
+// First returns up to most of the earliest messages that a topic partition holds, with all their chunks. It leaves no subscription.
+func (c *Client) First(ctx context.Context, partition string, compacted bool, most int) (found []source.Envelope, _ error) {
+	err := c.readMessages(ctx, view{topic: partition, compacted: compacted}, marks.None, func(m *source.Envelope) bool {
+		kept, _ := m.CopyTo(&source.Message{}, slices.Grow([]byte{}, len(m.SchemaVersion)+len(m.Payload)))
+		found = append(found, kept)
+		if m.IsMessage() {
+			most--
 		}
-		select {
-		case m := <-given:
-			if !l.from.After(position(m.ID())) {
-				found = append(found, m)
-			}
-			settled = len(found) == r.most || !last.After(position(m.ID()))
-		case chunk := <-l.chunks:
-			if r.missed(chunk) {
-				return nil, errChunks
-			}
-			enough = enough || !last.EntryStart().After(chunk)
-		case d := <-dropped:
-			if left = append(left, d); len(left) == r.most {
-				dropped = nil
-			}
-			enough, settled = enough || dropped == nil || !last.EntryStart().After(d.entry), r.most == 1 && d.entry == r.from.EntryStart()
-		case <-time.After(patience):
-			if settled = true; !enough {
-				return nil, errors.New("the broker sent no message, though it has more")
-			}
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	for range len(l.chunks) {
-		if r.missed(<-l.chunks) {
-			return nil, errChunks
-		}
-	}
-	for range len(dropped) {
-		left = append(left, <-dropped)
-	}
-	for _, d := range left {
-		if m, err := c.readEmpty(ctx, d); err != nil {
-			return nil, err
-		} else if m != nil {
-			found = append(found, m)
-		}
-	}
-	slices.SortFunc(found, func(a, b pulsar.Message) int { return position(a.ID()).Compare(position(b.ID())) })
-	return found[:min(len(found), r.most)], nil
+		return most > 0
+	})
+	return found, err
+}
+
+// Scan shows see the messages that a partition holds now, from the entry of a position on, until see returns false.
+// chunked says that one began in an earlier entry. It leaves no subscription.
+func (c *Client) Scan(ctx context.Context, partition string, from marks.Position, see func(m marks.Stamp, chunked bool) bool) error {
+	return c.readMessages(ctx, view{topic: partition, window: true}, from, func(m *source.Envelope) bool {
+		return !m.IsMessage() || see(m.Stamp, m.Raw != nil && m.Raw.Chunk != nil)
+	})
 }

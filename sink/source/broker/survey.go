@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,9 +15,9 @@ import (
 	"pulsar-iceberg/sink/source"
 )
 
-// NewAdmin is for a caller that needs only the HTTP service. It does not connect yet.
-func NewAdmin(c config.Pulsar) (Admin, error) {
-	a, err := newAccess(c)
+// NewAdmin is for a caller that needs only the HTTP service. It does not connect yet, and java may be nil.
+func NewAdmin(c config.Pulsar, java Java) (Admin, error) {
+	a, err := newAccess(c, java)
 	return Admin{c.WebServiceURL, a}, err
 }
 
@@ -27,21 +26,22 @@ const surveysAtOnce = 8
 // Survey implements source.Surveyor. It makes no topic, and needs only the permission to consume.
 func (a Admin) Survey(ctx context.Context, file *config.File) (source.Survey, error) {
 	at := a.now(ctx)
-	topics, err := a.Inputs(ctx, file)
+	partitions, err := a.InputPartitions(ctx, file)
 	if err != nil {
 		return source.Survey{}, err
 	}
-	partitions, err := askEach(ctx, topics, a.partitionNames)
-	if err != nil {
-		return source.Survey{}, err
-	}
-	standings, err := askEach(ctx, slices.Concat(partitions...), func(ctx context.Context, partition string) (source.Standing, error) {
-		return a.standing(ctx, marks.Key{Subscription: file.Subscription(), Topic: partition})
-	})
+	standings, err := a.Standings(ctx, file.Subscription(), partitions)
 	if err != nil {
 		return source.Survey{}, err
 	}
 	return source.Survey{At: at, Partitions: standings}, nil
+}
+
+// Standings says where a subscription is in some partitions.
+func (a Admin) Standings(ctx context.Context, subscription string, partitions []string) ([]source.Standing, error) {
+	return askEach(ctx, partitions, func(ctx context.Context, partition string) (source.Standing, error) {
+		return a.standing(ctx, marks.Key{Subscription: subscription, Topic: partition})
+	})
 }
 
 func askEach[T any](ctx context.Context, names []string, ask func(context.Context, string) (T, error)) ([]T, error) {
@@ -68,18 +68,13 @@ func (a Admin) now(ctx context.Context) time.Time {
 	return now
 }
 
-// partitionNames returns none for a topic that does not exist.
-func (a Admin) partitionNames(ctx context.Context, topic string) (names []string, _ error) {
+// partitionsByHTTP returns none for a topic that does not exist.
+func (a Admin) partitionsByHTTP(ctx context.Context, topic string) ([]string, error) {
 	var metadata struct{ Partitions int }
 	if err := a.get(ctx, topic, "/partitions", &metadata); err != nil {
 		return nil, ignoreNotFound(err)
-	} else if metadata.Partitions == 0 {
-		return []string{topic}, nil
 	}
-	for i := range metadata.Partitions {
-		names = append(names, fmt.Sprint(topic, "-partition-", i))
-	}
-	return names, nil
+	return partitionNames(topic, metadata.Partitions), nil
 }
 
 func (a Admin) standing(ctx context.Context, k marks.Key) (source.Standing, error) {

@@ -35,7 +35,7 @@ func TestSurvey(t *testing.T) {
 			}
 		}))
 		defer server.Close()
-		admin, err := NewAdmin(config.Pulsar{WebServiceURL: server.URL})
+		admin, err := NewAdmin(config.Pulsar{WebServiceURL: server.URL}, nil)
 		require.NoError(t, err)
 		return admin.Survey(t.Context(), &config.File{Inputs: []string{"absent", "t"}, SourceSubscriptionName: "a/b"})
 	}

@@ -13,11 +13,11 @@ import (
 
 // InputPartitions returns the partitions of those of a file's topics that exist. It creates none.
 func (a Admin) InputPartitions(ctx context.Context, file *config.File) ([]string, error) {
-	topics, err := a.Inputs(ctx, file)
+	topics, err := a.access.inputs(ctx, file, a.listByHTTP)
 	if err != nil {
 		return nil, err
 	}
-	partitions, err := askEach(ctx, topics, a.partitionNames)
+	partitions, err := askEach(ctx, topics, a.partitionsByHTTP)
 	return slices.Concat(partitions...), err
 }
 

@@ -11,9 +11,12 @@ import (
 
 // SignIn tries each of the two protocols up to the credential, and returns what stands in the way on either. It creates nothing.
 func (c *Client) SignIn(ctx context.Context, topic string) (failures []error) {
-	// A broker may create a topic that it is asked about, but never one with the name of a partition.
-	_, binary := c.Partitions(ctx, topic+"-partition-0")
-	for _, err := range []error{binary, c.call(ctx, http.MethodGet, "clusters", nil, nil)} {
+	_, binary := c.Partitions(ctx, topic)
+	tried := []error{binary}
+	if c.access.KnowsWebService() {
+		tried = append(tried, c.call(ctx, http.MethodGet, "clusters", nil, nil))
+	}
+	for _, err := range tried {
 		if errors.As(err, new(connectionError)) {
 			failures = append(failures, err)
 		}
@@ -26,6 +29,9 @@ func (c *Client) MayConsume(ctx context.Context, partition string) error {
 	name := c.access.Subscription
 	if _, err := c.Peek(ctx, partition, marks.At(1<<62, 0, 0)); err != nil {
 		return err
+	}
+	if !c.access.KnowsWebService() {
+		return nil
 	}
 	// Of the calls that change nothing, this one is judged as subscribing is.
 	namespace, _ := split(partition)

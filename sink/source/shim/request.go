@@ -2,31 +2,59 @@ package shim
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
+	"net/url"
 	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
-
-	"pulsar-iceberg/internal/marks"
-	"pulsar-iceberg/sink/source"
+	"pulsar-iceberg/internal/fault"
+	"pulsar-iceberg/sink/source/broker"
+	"pulsar-iceberg/sink/source/wire"
 )
 
-// request asks the shim to use the runtime's client, which has the credentials.
+// patience is how long a plugin or a key reader may take.
+const patience = time.Minute
+
+// request has the fields of its kind. It and its answer hold credentials and keys, so neither is ever logged.
 type request struct {
-	ID    int64  `json:"id"`
-	Kind  string `json:"kind"`
-	Topic string `json:"topic"`
-	// Argument is a schema version, or a serialized message id. Without it, the latest schema or the earliest message is meant.
-	Argument []byte `json:"argument,omitempty"`
+	ID   int64  `json:"id"`
+	Kind string `json:"kind"`
+
+	Connection string `json:"connection,omitempty"`
+	Host       string `json:"host,omitempty"`
+	// Data is null in a sign-in's first step, which an empty challenge is not.
+	Data    []byte            `json:"data"`
+	URL     string            `json:"url,omitempty"`
+	Input   string            `json:"input,omitempty"`
+	Keys    []wire.WrappedKey `json:"keys,omitempty"`
+	Pattern string            `json:"pattern,omitempty"`
+	Names   []string          `json:"names,omitempty"`
 }
 
 type answer struct {
-	ID      int64          `json:"id"`
-	Error   string         `json:"error"`
-	Schema  *source.Schema `json:"schema"`
-	Message *marks.Stamp   `json:"message"`
-	Cursor  marks.Position `json:"cursor"`
+	ID    int64  `json:"id"`
+	Error string `json:"error"`
+	// Refusal is the class of an error that is no outage.
+	Refusal string `json:"refusal"`
+
+	Method  string            `json:"method"`
+	Data    []byte            `json:"data"`
+	Headers map[string]string `json:"headers"`
+	Names   []string          `json:"names"`
+}
+
+func (a answer) err() error {
+	switch {
+	case a.Refusal == "NO_KEYS":
+		return broker.ErrNoKeys
+	case a.Refusal == "DISCARD":
+		return fmt.Errorf("%s: %w", a.Error, broker.ErrDiscard)
+	case a.Refusal != "":
+		return fault.Fatal(errors.New(a.Error))
+	case a.Error != "":
+		return errors.New(a.Error)
+	}
+	return nil
 }
 
 func (p *Pipe) ask(ctx context.Context, r request) (answer, error) {
@@ -36,80 +64,79 @@ func (p *Pipe) ask(ctx context.Context, r request) (answer, error) {
 	r.ID = p.lastID
 	p.requests[r.ID] = reply
 	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.requests, r.ID)
-	}()
-	body, _ := json.Marshal(r) // a request always marshals
-	p.send(kindRequest, body)
+	defer p.forget(r.ID)
+
+	p.sendJSON(kindRequest, r)
 	select {
 	case a := <-reply:
-		if a.Error != "" {
-			return answer{}, errors.New(a.Error)
-		}
-		return a, nil
-	case <-time.After(2 * time.Minute):
-		return answer{}, errors.New("the runtime's client did not answer")
+		return a, a.err()
+	case <-time.After(patience):
+		return answer{}, fmt.Errorf("the worker's JVM has not answered a request (%s) in %v", r.Kind, patience)
+	case <-p.closed:
+		return answer{}, ErrClosed
 	case <-ctx.Done():
-		return answer{}, ctx.Err()
+		return answer{}, fmt.Errorf("the worker's JVM has yet to answer a request (%s): %w", r.Kind, ctx.Err())
 	}
 }
 
-func (p *Pipe) readAnswer(length int) error {
-	var a answer
-	if err := p.readJSON(length, &a); err != nil {
-		return err
-	}
+// forget returns where a request's answer is awaited, or nil if it no longer is.
+func (p *Pipe) forget(id int64) chan<- answer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if reply := p.requests[a.ID]; reply != nil {
-		delete(p.requests, a.ID)
+	reply := p.requests[id]
+	delete(p.requests, id)
+	return reply
+}
+
+func (p *Pipe) readAnswer() error {
+	kind, length, err := readHeader(p.in)
+	if err != nil {
+		return err
+	}
+	if kind != kindAnswer {
+		return fmt.Errorf("a frame of kind %q was not expected", kind)
+	}
+	var a answer
+	err = p.readJSON(length, &a)
+	if err != nil {
+		return err
+	}
+	reply := p.forget(a.ID)
+	if reply != nil {
 		reply <- a
 	}
 	return nil
 }
 
-// Schema implements source.Schemas.
-func (p *Pipe) Schema(ctx context.Context, topic string, version []byte) (*source.Schema, error) {
-	a, err := p.ask(ctx, request{Kind: "schema", Topic: topic, Argument: version})
-	return a.Schema, err
+// hostname drops the port, as Java's client does for its plugins.
+func hostname(host string) string { return (&url.URL{Host: host}).Hostname() }
+
+// SignIn implements broker.Java.
+func (p *Pipe) SignIn(ctx context.Context, c wire.Challenge) (method string, data []byte, err error) {
+	a, err := p.ask(ctx, request{Kind: "signIn", Connection: c.Connection, Host: hostname(c.Host), Data: c.Data})
+	return a.Method, a.Data, err
 }
 
-// Peek implements source.Peeker.
-func (p *Pipe) Peek(ctx context.Context, topic string, from marks.Position) (*marks.Stamp, error) {
-	r := request{Kind: "peek", Topic: topic}
-	if from != marks.None {
-		r.Argument = pulsar.NewMessageID(from.Ledger, from.Entry, -1, -1).Serialize()
-	}
-	a, err := p.ask(ctx, r)
-	return a.Message, err
+// Certificate implements broker.Java.
+func (p *Pipe) Certificate(ctx context.Context) ([]byte, error) {
+	a, err := p.ask(ctx, request{Kind: "certificate"})
+	return a.Data, err
 }
 
-// Verify implements source.Source.
-func (p *Pipe) Verify(ctx context.Context, topic string, after marks.Position, spans []source.Span) (source.Coverage, error) {
-	a, err := p.ask(ctx, request{Kind: "cursor", Topic: topic})
-	if err != nil {
-		return source.Coverage{}, err
-	}
-	through, err := source.Walk(ctx, p, topic, marks.Later(after, a.Cursor), spans)
-	return source.Coverage{Through: through, Cursor: a.Cursor}, err
+// Headers implements broker.Java.
+func (p *Pipe) Headers(ctx context.Context, requestURL string) (map[string]string, error) {
+	a, err := p.ask(ctx, request{Kind: "headers", URL: requestURL})
+	return a.Headers, err
 }
 
-// Pause implements source.Source. The engine drops what comes meanwhile.
-func (*Pipe) Pause(string) {}
-
-// Redeliver implements source.Source.
-func (p *Pipe) Redeliver(topic string) {
-	go func() { _, _ = p.ask(context.Background(), request{Kind: "redeliver", Topic: topic}) }()
+// Unwrap implements broker.Java.
+func (p *Pipe) Unwrap(ctx context.Context, input string, keys []wire.WrappedKey) ([]byte, error) {
+	a, err := p.ask(ctx, request{Kind: "unwrap", Input: input, Keys: keys})
+	return a.Data, err
 }
 
-// Next implements source.Follower.
-func (p *Pipe) Next(ctx context.Context, topic string, from marks.Position) (*marks.Stamp, error) {
-	return p.Peek(ctx, topic, from)
-}
-
-// Standing implements source.Source. It is asked only about chunks, which Java's client joins by itself.
-func (*Pipe) Standing(context.Context, string) (source.Standing, error) {
-	return source.Standing{}, errors.ErrUnsupported
+// Match implements broker.Java.
+func (p *Pipe) Match(ctx context.Context, pattern string, names []string) ([]string, error) {
+	a, err := p.ask(ctx, request{Kind: "match", Pattern: pattern, Names: names})
+	return a.Names, err
 }

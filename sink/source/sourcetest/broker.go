@@ -208,6 +208,17 @@ func (b *Broker) first(partition string, from marks.Position, counts func(*sourc
 	return nil, nil
 }
 
+// Entries implements chunks.Lister.
+func (b *Broker) Entries(_ context.Context, partition string, from marks.Position, see func(marks.Stamp, *source.Chunk) bool) error {
+	_, err := b.first(partition, from, func(m *source.Message) bool {
+		if m.Raw == nil {
+			return !see(m.Stamp, nil)
+		}
+		return !see(m.Stamp, m.Raw.Chunk)
+	})
+	return err
+}
+
 // Consumers counts those that are connected.
 func (b *Broker) Consumers(context.Context, marks.Key) (int, error) {
 	b.mu.Lock()

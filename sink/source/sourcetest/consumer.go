@@ -131,10 +131,3 @@ func (c *Consumer) Redeliver(partition string) {
 		delete(c.next, partition)
 	})
 }
-
-// Verify implements source.Source.
-func (c *Consumer) Verify(ctx context.Context, partition string, after marks.Position, spans []source.Span) (source.Coverage, error) {
-	cursor, _, _ := c.Cursor(ctx, marks.Key{Topic: partition})
-	through, err := source.Walk(ctx, c, partition, marks.Later(after, cursor), spans)
-	return source.Coverage{Through: through, Cursor: cursor}, err
-}

@@ -42,3 +42,8 @@ func (b *Broker) standing(partition string) source.Standing {
 	}
 	return source.Standing{Topic: partition, Last: before(len(t.entries)), Acked: before(t.cursor), Subscribed: true, Backlog: int64(len(t.entries) - t.cursor)}
 }
+
+// Oldest returns the first message that a partition holds, or nil.
+func (b *Broker) Oldest(ctx context.Context, partition string) (*marks.Stamp, error) {
+	return b.Next(ctx, partition, marks.None)
+}

@@ -1,7 +1,6 @@
-// Package wire is a Failover consumer on Pulsar's binary protocol, which leaves each entry where the socket put it.
+// Package wire speaks Pulsar's binary protocol as a consumer, and leaves each entry where the socket put it.
 //
-// It never connects again by itself, and never drops an entry: a consumer stops at the first that it cannot pass on.
-// So what one consumer delivers has no gap, and the next starts from the cursor.
+// It never connects again by itself, and acks nothing unasked. An entry that cannot be opened is passed on with the reason.
 package wire
 
 import (
@@ -26,12 +25,21 @@ type Options struct {
 	Listener string
 	// Dial connects to a host and port, by TLS if the URL says so.
 	Dial func(ctx context.Context, host string) (net.Conn, error)
-	// Credential is asked for each connection, and again when a broker finds that it has expired.
-	Credential func(context.Context) (method, data string, err error)
-	// MaxEntryBytes is the most that an entry is decompressed to.
-	MaxEntryBytes int
+	// Credential is asked for each connection, and again whenever the broker challenges it.
+	Credential func(context.Context, Challenge) (method string, data []byte, err error)
+	// MaxMessageBytes is the most that a message is decompressed to.
+	MaxMessageBytes int
 	// Timeout is for connecting and for a look-up. After Silence from a broker, its connection is taken for dead.
 	Timeout, Silence time.Duration
+}
+
+// Challenge is what a credential is wanted for.
+type Challenge struct {
+	// Connection is the same in each step of one connection's sign-in.
+	Connection string
+	Host       string
+	// Data is the broker's, and nil in the first step.
+	Data []byte
 }
 
 // Client has the connections to one cluster.
@@ -52,7 +60,7 @@ type Client struct {
 type route struct {
 	// behind is the broker, where host is a proxy.
 	host, behind string
-	// forEntries keeps connections apart, so that a look-up never waits behind entries.
+	// forEntries keeps connections apart, so that a look-up or a glance at a topic never waits behind a backlog.
 	forEntries bool
 }
 
@@ -105,14 +113,15 @@ func (c *Client) Close() {
 
 // connect returns the route's connection. Those who ask at once share one attempt.
 func (c *Client) connect(ctx context.Context, r route) (*conn, error) {
-	made, err, _ := c.dialing.Do(fmt.Sprint(r), func() (any, error) {
+	attempt := c.dialing.DoChan(fmt.Sprint(r), func() (any, error) {
 		c.mu.Lock()
 		open := c.conns[r]
 		c.mu.Unlock()
 		if open != nil && open.life.Err() == nil {
 			return open, nil
 		}
-		open, err := dial(ctx, &c.options, r)
+		// One caller's end must not fail the others who wait for this attempt.
+		open, err := dial(context.WithoutCancel(ctx), &c.options, r)
 		if err != nil {
 			return nil, err
 		}
@@ -125,17 +134,21 @@ func (c *Client) connect(ctx context.Context, r route) (*conn, error) {
 		c.conns[r] = open
 		return open, nil
 	})
+	var result singleflight.Result
+	select {
+	case result = <-attempt:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	at := &url.URL{Scheme: c.scheme, Host: r.host}
 	var refused refusedError
 	switch {
-	case err == nil:
-		return made.(*conn), nil
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case errors.As(err, &refused):
+	case result.Err == nil:
+		return result.Val.(*conn), nil
+	case errors.As(result.Err, &refused):
 		return nil, &Unreached{At: at, Refusal: string(refused)}
 	}
-	return nil, &Unreached{At: at, Cause: err}
+	return nil, &Unreached{At: at, Cause: result.Err}
 }
 
 // anyHost returns one of the URL's that takes a connection.
@@ -154,53 +167,4 @@ func (c *Client) anyHost(ctx context.Context) (string, error) {
 		}
 	}
 	return "", err
-}
-
-const mostRedirects = 20
-
-// owner returns the route to the broker that serves a topic partition.
-func (c *Client) owner(ctx context.Context, topic string) (route, error) {
-	service, err := c.anyHost(ctx)
-	if err != nil {
-		return route{}, err
-	}
-	r, authoritative := route{host: service}, false
-	for range mostRedirects {
-		found, err := c.ask(ctx, r, topic, authoritative)
-		if err != nil {
-			return route{}, err
-		}
-		const plainURL, secureURL, response, isAuthoritative, throughProxy = 1, 2, 3, 5, 8
-		advertised := found.text(plainURL)
-		if c.scheme == secureScheme {
-			advertised = found.text(secureURL)
-		}
-		hosts := c.hostsOf(advertised)
-		if len(hosts) == 0 {
-			return route{}, fmt.Errorf("its broker advertises no %s:// address", c.scheme)
-		}
-		if r, authoritative = (route{host: hosts[0]}), found.number(isAuthoritative) != 0; found.number(throughProxy) != 0 {
-			r = route{host: service, behind: hosts[0]}
-		}
-		if r.forEntries = found.number(response) != 0; r.forEntries { // 0 is a redirect
-			return r, nil
-		}
-	}
-	return route{}, errors.New("the brokers redirect its look-up in a circle")
-}
-
-func (c *Client) ask(ctx context.Context, r route, topic string, authoritative bool) (message, error) {
-	broker, err := c.connect(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
-	defer cancel()
-	return broker.request(ctx, lookUp, func(id uint64) message {
-		m := message{}.withText(1, topic).withNumber(2, id).withFlag(3, authoritative)
-		if c.options.Listener != "" {
-			m = m.withText(7, c.options.Listener)
-		}
-		return m
-	})
 }

@@ -23,13 +23,20 @@ const (
 	closeConsumer kind = 16
 	ping          kind = 18
 	pong          kind = 19
+	redeliver     kind = 20
+	getPartitions kind = 21
+	gotPartitions kind = 22
 	lookUp        kind = 23
 	lookedUp      kind = 24
 	getLast       kind = 29
 	gotLast       kind = 30
+	activeChange  kind = 31
+	getTopics     kind = 32
+	gotTopics     kind = 33
+	getSchema     kind = 34
+	gotSchema     kind = 35
 	authChallenge kind = 36
 	authResponse  kind = 37
-	acked         kind = 38
 )
 
 const (
@@ -40,7 +47,8 @@ const (
 
 // answers has, for each command that answers a request, the numbers of its fields for the request's id, an error's code and its text.
 var answers = map[kind]struct{ request, code, text uint64 }{
-	success: {request: 1}, failure: {1, 2, 3}, lookedUp: {4, 6, 7}, gotLast: {request: 2}, acked: {6, 4, 5},
+	success: {request: 1}, failure: {1, 2, 3}, lookedUp: {4, 6, 7}, gotLast: {request: 2},
+	gotPartitions: {2, 4, 5}, gotTopics: {request: 1}, gotSchema: {1, 2, 3},
 }
 
 // frame returns a command as it is sent.
@@ -76,18 +84,37 @@ var errorNames = map[uint64]string{
 	14: "TooManyRequests", 17: "InvalidTopicName", 18: "IncompatibleSchema", 19: "ConsumerAssignError", 22: "NotAllowedError",
 }
 
+// ServerError is a broker's refusal of a request.
+type ServerError struct {
+	Code uint64
+	Text string
+}
+
+func (e *ServerError) Error() string {
+	name, known := errorNames[e.Code]
+	if !known {
+		name = fmt.Sprint("error ", e.Code)
+	}
+	return name + ": " + e.Text
+}
+
+// Is compares only the codes.
+func (e *ServerError) Is(target error) bool {
+	other, ok := target.(*ServerError)
+	return ok && other.Code == e.Code
+}
+
+// The refusals that callers tell apart.
+var (
+	ErrForbidden = &ServerError{Code: 4}
+	ErrNoTopic   = &ServerError{Code: 11}
+)
+
 // refusal returns the error that an answer carries, if any.
 func refusal(k kind, body message) error {
 	at := answers[k]
-	if at.code == 0 {
+	if at.code == 0 || k != failure && !body.has(at.code) && !body.has(at.text) {
 		return nil
 	}
-	code, text := body.number(at.code), body.text(at.text)
-	switch name, known := errorNames[code]; {
-	case k != failure && code == 0 && text == "":
-		return nil
-	case known:
-		return fmt.Errorf("%s: %s", name, text)
-	}
-	return fmt.Errorf("error %d: %s", code, text)
+	return &ServerError{body.number(at.code), body.text(at.text)}
 }

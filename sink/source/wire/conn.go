@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +16,8 @@ import (
 type conn struct {
 	*Options
 	socket net.Conn
+	// challenge names the connection to its credential.
+	challenge Challenge
 	// life ends when the connection does, and its cause says why.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -44,11 +47,12 @@ const framePadding = 1 << 20
 func dial(ctx context.Context, o *Options, r route) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
-	method, credential, err := o.Credential(ctx)
+	challenge := Challenge{Connection: rand.Text(), Host: r.host}
+	method, credential, err := o.Credential(ctx, challenge)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Options: o, greeted: make(chan answer, 1), waiting: map[uint64]chan answer{}, consumers: map[uint64]*Consumer{}}
+	c := &conn{Options: o, challenge: challenge, greeted: make(chan answer, 1), waiting: map[uint64]chan answer{}, consumers: map[uint64]*Consumer{}}
 	if c.socket, err = o.Dial(ctx, r.host); err != nil {
 		return nil, err
 	}
@@ -57,7 +61,7 @@ func dial(ctx context.Context, o *Options, r route) (*conn, error) {
 	go c.read(r.forEntries)
 
 	const authRefresh, brokerEntryMetadata = 1, 2
-	hello := message{}.withText(1, clientVersion).withText(3, credential).withNumber(4, protocolVersion).withText(5, method).
+	hello := message{}.withText(1, clientVersion).with(3, credential).withNumber(4, protocolVersion).withText(5, method).
 		with(10, message{}.withFlag(authRefresh, true).withFlag(brokerEntryMetadata, true))
 	if r.behind != "" {
 		hello = hello.withText(6, r.behind)
@@ -143,6 +147,7 @@ type reader struct {
 
 func (c *conn) read(forEntries bool) {
 	r := &reader{conn: c, frames: frames{from: c, least: 4 << 10, most: framePadding}}
+	r.entry.inflater, r.entry.limit = &r.inflater, c.MaxMessageBytes
 	if forEntries {
 		r.frames.least = blockBytes
 	}
@@ -175,18 +180,21 @@ func (r *reader) takeFrame() error {
 	case delivery:
 		return r.deliver(body, rest)
 	case connected:
-		r.frames.most = max(r.MaxEntryBytes, int(min(body.number(3), 1<<30))) + framePadding // max_message_size
+		r.frames.most = max(leastEntryLimit, int(min(body.number(3), 1<<30))) + framePadding // max_message_size
 		offer(r.greeted, answer{})
 	case ping:
 		r.send(pong, nil)
 	case authChallenge:
-		go r.signInAgain()
+		go r.answerChallenge(bytes.Clone(body.part(2).part(2)))
 	case closeConsumer:
 		if consumer := r.consumer(body.number(1)); consumer != nil {
 			consumer.stop(errors.New("the broker closed the consumer"))
 		}
+	case activeChange:
+		if consumer := r.consumer(body.number(1)); consumer != nil && consumer.Active != nil {
+			consumer.Active(body.number(2) != 0)
+		}
 	default:
-		// Word that a consumer has become active or inactive is among what is ignored: the broker itself starts it from the cursor.
 		if at, isAnswer := answers[k]; isAnswer {
 			r.answer(k, body.number(at.request), body)
 		}
@@ -203,12 +211,9 @@ func (r *reader) deliver(command message, data []byte) error {
 		r.last = r.consumer(id)
 	}
 	if c := r.last; c != nil && !c.stopped.Load() {
-		if err = r.entry.open(data, r.frames.block, &r.inflater, r.MaxEntryBytes); err == nil {
-			err = c.take(&r.entry)
-		}
-		if err != nil {
-			c.stop(err)
-		}
+		r.entry.read(data, r.frames.block)
+		c.take(&r.entry)
+		r.inflater.shrink()
 	}
 	return nil
 }
@@ -236,12 +241,14 @@ func offer(to chan<- answer, a answer) {
 	}
 }
 
-// signInAgain answers a broker whose credential from us has expired.
-func (c *conn) signInAgain() {
-	method, credential, err := c.Credential(c.life)
+// answerChallenge is the next step of a sign-in, or the first of a new one if our credential has expired.
+func (c *conn) answerChallenge(data []byte) {
+	challenge := c.challenge
+	challenge.Data = append([]byte{}, data...)
+	method, credential, err := c.Credential(c.life, challenge)
 	if err != nil {
 		c.end(err)
 		return
 	}
-	c.send(authResponse, message{}.withText(1, clientVersion).with(2, message{}.withText(1, method).withText(2, credential)).withNumber(3, protocolVersion))
+	c.send(authResponse, message{}.withText(1, clientVersion).with(2, message{}.withText(1, method).with(2, credential)).withNumber(3, protocolVersion))
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"pulsar-iceberg/internal/marks"
 )
@@ -11,27 +12,44 @@ import (
 type Subscription struct {
 	// Topic is a partition's full name.
 	Topic, Name, Consumer string
-	// FromEarliest is for a subscription that does not exist yet.
-	FromEarliest bool
+	// FromEarliest, Replicated and Properties are for a subscription that does not exist yet.
+	FromEarliest, Replicated bool
+	Properties               map[string]string
+	// MayCreate lets the broker make the partition. Otherwise the error for one that is not there is ErrNoTopic.
+	MayCreate bool
+	Compacted bool
+	Priority  int
+	// Reader is nil for a durable Failover subscription.
+	Reader *Reader
+	// Bulk puts the consumer on the connection that a backlog may fill. No look-up or glance at a topic waits behind that.
+	Bulk bool
+	// Window returns about how many bytes the broker may send ahead. It is nil for a glance at a topic, which gets one message at a time.
+	Window func() int
+
 	// Take gets each entry, in order. The connection is not read until it returns, and that is what bounds memory. An error stops the consumer.
 	Take func(*Entry) error
-	// Stopped is told, once, why Take gets no more, unless that is Close. The consumer is still to be closed, and until then can ack.
+	// Active, unless it is nil, is told when the broker says which Failover consumer it serves. It must not block.
+	Active func(bool)
+	// Stopped is told, once, why Take gets no more, unless that is Close. The consumer is still to be closed.
 	Stopped func(error)
 }
 
-// Consumer is a Failover consumer of one topic partition, for the life of one connection.
+// Reader makes a subscription that is its consumer's alone, and goes with it.
+type Reader struct {
+	// From is the first entry, or marks.None for the earliest.
+	From marks.Position
+	// Back, unless it is 0, starts it instead at the first entry that was published within so long.
+	Back time.Duration
+}
+
+// Consumer is one of a topic partition, for the life of one connection. It is given nothing until Start.
 type Consumer struct {
 	Subscription
 	conn    *conn
 	id      uint64
 	stopped atomic.Bool
-	// spent counts the messages whose permits have not been given back. It is the reader's.
-	spent int
+	permits permits
 }
-
-// permits are many, since they bound nothing: the broker answers each with as much as a whole entry.
-// It sends a partition's next entries only when the socket has taken those before.
-const permits = 200_000
 
 // Subscribe finds the partition's broker, and joins.
 func (c *Client) Subscribe(ctx context.Context, s Subscription) (*Consumer, error) {
@@ -39,40 +57,80 @@ func (c *Client) Subscribe(ctx context.Context, s Subscription) (*Consumer, erro
 	if err != nil {
 		return nil, err
 	}
+	r.forEntries = s.Bulk
 	broker, err := c.connect(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	consumer := &Consumer{Subscription: s, conn: broker, id: broker.ids.Add(1)}
+	consumer := &Consumer{Subscription: s, conn: broker, id: broker.ids.Add(1), permits: permits{paused: true}}
 	broker.mu.Lock()
 	broker.consumers[consumer.id] = consumer
 	broker.mu.Unlock()
-	const failover = 2
-	if _, err := broker.request(ctx, subscribe, func(id uint64) message {
-		return message{}.withText(1, s.Topic).withText(2, s.Name).withNumber(3, failover).withNumber(4, consumer.id).withNumber(5, id).
-			withText(6, s.Consumer).withFlag(13, s.FromEarliest)
-	}); err != nil {
+	_, err = broker.request(ctx, subscribe, consumer.subscribeCommand)
+	if err != nil {
 		// After a timeout the broker may yet make the consumer, which would keep the partition from all others.
 		go consumer.Close()
 		return nil, err
 	}
-	consumer.permit(permits)
 	return consumer, nil
 }
 
-func (c *Consumer) permit(n int) {
-	c.conn.send(flow, message{}.withNumber(1, c.id).withNumber(2, uint64(n)))
+// subscribeCommand makes a CommandSubscribe.
+func (c *Consumer) subscribeCommand(request uint64) message {
+	const subType, priority, durable, start, compacted, earliest, replicated, mayCreate, rollback, properties, epoch = 3, 7, 8, 9, 11, 13, 14, 15, 16, 18, 19
+	const exclusive, failover = 0, 2
+	m := message{}.withText(1, c.Topic).withText(2, c.Name).withNumber(4, c.id).withNumber(5, request).withText(6, c.Consumer).
+		withNumber(priority, uint64(c.Priority)).withFlag(compacted, c.Compacted).withFlag(mayCreate, c.MayCreate).withNumber(epoch, 0)
+	for name, value := range c.Properties {
+		m = m.with(properties, message{}.withText(1, name).withText(2, value))
+	}
+	if c.Replicated { // to send false would turn it off
+		m = m.withFlag(replicated, true)
+	}
+	if c.Reader == nil {
+		return m.withNumber(subType, failover).withFlag(earliest, c.FromEarliest)
+	}
+	// With a batch index the start is inclusive. But only the earliest id that has none reaches back to the compacted view's own entries.
+	const batchIndex = 4
+	from := entryID(c.Reader.From)
+	if c.Reader.From != marks.None {
+		from = from.withNumber(batchIndex, 0)
+	}
+	return m.withNumber(subType, exclusive).withFlag(durable, false).with(start, from).
+		withNumber(rollback, uint64(c.Reader.Back/time.Second))
 }
 
-func (c *Consumer) take(e *Entry) error {
-	if err := c.Take(e); err != nil {
-		return err
+func entryID(p marks.Position) message {
+	return message{}.withNumber(1, uint64(p.Ledger)).withNumber(2, uint64(p.Entry))
+}
+
+func (c *Consumer) take(e *Entry) {
+	count, bytes := e.count, e.bytes
+	if c.permits.wants(e.epoch) {
+		if err := c.Take(e); err != nil {
+			c.stop(err)
+			return
+		}
 	}
-	if c.spent += e.count; c.spent >= permits/4 {
-		c.permit(c.spent)
-		c.spent = 0
+	c.grant(c.permits.spend(count, bytes, c.Window))
+}
+
+func (c *Consumer) grant(permits int) {
+	if permits > 0 {
+		c.conn.send(flow, message{}.withNumber(1, c.id).withNumber(2, uint64(permits)))
 	}
-	return nil
+}
+
+// Start asks for entries.
+func (c *Consumer) Start() { c.grant(c.permits.resume()) }
+
+// Pause asks for no more entries, and drops those that are on their way. It does not block.
+func (c *Consumer) Pause() { c.permits.pause() }
+
+// Redeliver ends a pause, and asks the broker to start again at the cursor. A broker may ignore that.
+func (c *Consumer) Redeliver() {
+	c.conn.send(redeliver, message{}.withNumber(1, c.id).withNumber(3, uint64(c.permits.nextEpoch())))
+	c.Start()
 }
 
 func (c *Consumer) stop(why error) {
@@ -81,27 +139,38 @@ func (c *Consumer) stop(why error) {
 	}
 }
 
-// Ack acknowledges the whole entry of a position, and all before it, and waits for the broker's receipt.
-func (c *Consumer) Ack(ctx context.Context, through marks.Position) error {
-	const cumulative = 1
-	entry := message{}.withNumber(1, uint64(through.Ledger)).withNumber(2, uint64(through.Entry))
-	_, err := c.conn.request(ctx, ack, func(id uint64) message {
-		return message{}.withNumber(1, c.id).withNumber(2, cumulative).with(3, entry).withNumber(8, id)
-	})
-	return err
+// The values of CommandAck.AckType.
+const individual, cumulative = 0, 1
+
+// Ack acknowledges the whole entry of a position, and all before it. The broker has it before any later request.
+func (c *Consumer) Ack(through marks.Position) {
+	c.conn.send(ack, message{}.withNumber(1, c.id).withNumber(2, cumulative).with(3, entryID(through)))
 }
 
-// Last returns the position of the partition's last message. Its entry is negative if there is none.
-func (c *Consumer) Last(ctx context.Context) (marks.Position, error) {
+// AckEach acknowledges just some entries.
+func (c *Consumer) AckEach(entries []marks.Position) {
+	m := message{}.withNumber(1, c.id).withNumber(2, individual)
+	for _, entry := range entries {
+		m = m.with(3, entryID(entry))
+	}
+	c.conn.send(ack, m)
+}
+
+// Extent returns the last entry that the partition can deliver, or marks.None, and the cursor: the entry up to which all are acked.
+func (c *Consumer) Extent(ctx context.Context) (last, cursor marks.Position, _ error) {
 	found, err := c.conn.request(ctx, getLast, c.command)
 	if err != nil {
-		return marks.None, err
+		return marks.None, marks.None, err
 	}
-	last, ok := parsePosition(found.part(1))
-	if !ok {
-		return marks.None, errProtocol
+	last, hasLast := parsePosition(found.part(1))
+	cursor, hasCursor := parsePosition(found.part(3))
+	if !hasLast || !hasCursor {
+		return marks.None, marks.None, errProtocol
 	}
-	return last, nil
+	if last.Entry < 0 {
+		last = marks.None
+	}
+	return last.EntryStart(), cursor.EntryStart(), nil
 }
 
 func (c *Consumer) command(request uint64) message {

@@ -1,59 +1,81 @@
 package wire
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"pulsar-iceberg/internal/fault"
 	"pulsar-iceberg/internal/marks"
 )
 
-// Entry is what a broker stores under one id: a producer's batch, or one message.
+// Entry is what a broker stores under one id: a producer's batch, one message, or one chunk.
 // It is valid only during the call that it is given to, but a Store can keep its messages.
 type Entry struct {
 	position marks.Position
+	// epoch counts the requests for redelivery that the broker had seen when it read the entry. It is noEpoch if it does not say.
+	epoch int64
 	// unacked has a bit for each message that is still to be delivered. It is empty where all are.
 	unacked []uint64
 
 	header
-	metadata, payload []byte
+	// stored is what follows the metadata, and payload is that once it is opened.
+	metadata, stored, payload []byte
+	// reject is why the entry cannot be opened, or nil.
+	reject  *fault.Reject
+	damaged bool
 	// blocks hold the frame and, if it was compressed, the payload. bytes is how much of them this takes.
 	blocks [2]*block
 	bytes  int
+
+	// These are the connection's.
+	inflater *inflater
+	limit    int
 }
+
+const noEpoch = -1
 
 // header is what the hot path needs of MessageMetadata.
 type header struct {
 	publishTime   int64
 	schemaVersion []byte
+	// format is empty unless a protocol handler has stored the entry in one of its own.
+	format []byte
 	// count is that of the messages, as the broker charges permits.
 	count                                     int
 	codec, size                               uint64
 	batched, null, marker, encrypted, chunked bool
 }
 
-// Corrupt is the error of an entry that cannot be read.
-type Corrupt struct {
-	At  marks.Position
-	Why string
+// Stamp returns the position and the publish time of the entry's first message.
+func (e *Entry) Stamp() marks.Stamp {
+	return marks.Stamp{Position: e.position, PublishTime: e.publishTime}
 }
 
-func (c *Corrupt) Error() string {
-	return fmt.Sprintf("the entry %d:%d is corrupt: %s", c.At.Ledger, c.At.Entry, c.Why)
+// IsDamaged reports whether the entry's checksum is wrong, which may be the doing of the network.
+func (e *Entry) IsDamaged() bool { return e.damaged }
+
+// IsChunk reports whether the entry is a part of a message.
+func (e *Entry) IsChunk() bool { return e.chunked }
+
+// EndsAMessage is false of a marker, and of each chunk but the last.
+func (e *Entry) EndsAMessage() bool {
+	return !e.marker && (!e.chunked || e.Chunk().Index+1 >= e.Chunk().Count)
 }
 
-func (e *Entry) corrupt(why string) error { return &Corrupt{e.position, why} }
+// Refuse makes the entry a reject, unless it is one already.
+func (e *Entry) Refuse(why *fault.Reject) { e.reject = cmp.Or(e.reject, why) }
 
-// Unsupported is the error of an entry that is left to a full client. It names the kind of entry.
-type Unsupported string
-
-func (u Unsupported) Error() string { return string(u) }
+func (e *Entry) corrupt(format string, args ...any) {
+	e.Refuse(fault.Rejectf(fault.Corrupt, format, args...))
+}
 
 // address reads a CommandMessage, and returns the consumer that it is for.
 func (e *Entry) address(command message) (consumer uint64, err error) {
-	e.unacked = e.unacked[:0]
+	e.unacked, e.epoch = e.unacked[:0], noEpoch
 	var id []byte
 	f := fields{data: command}
 	for f.next() {
@@ -62,6 +84,8 @@ func (e *Entry) address(command message) (consumer uint64, err error) {
 			consumer = f.value
 		case 2<<3 | delimited: // message_id
 			id = f.bytes()
+		case 5<<3 | varint: // consumer_epoch
+			e.epoch = int64(f.value)
 		case 4<<3 | varint: // ack_set
 			e.unacked = append(e.unacked, f.value)
 		case 4<<3 | delimited: // the same, packed
@@ -108,58 +132,41 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// An entry beyond these is not left to the client library either, which would need still more memory for it.
-const (
-	// mostBytes is the highest maxMessageBytes.
-	mostBytes = 512 << 20
-	// mostMessages is more than fit a frame of Pulsar's default size, even if all are empty.
-	mostMessages = 1 << 20
-)
+// mostMessages is more than fit a frame of Pulsar's default size, even if all are empty.
+const mostMessages = 1 << 20
 
-// open checks and decompresses what follows the command in a frame, which lies in a block. limit is for the decompressed size.
-func (e *Entry) open(data []byte, in *block, z *inflater, limit int) (err error) {
-	e.blocks, e.bytes = [2]*block{in}, len(data)
+// read checks what follows the command in a frame, which lies in a block, and parses its metadata.
+func (e *Entry) read(data []byte, in *block) {
+	e.blocks, e.bytes, e.reject, e.damaged = [2]*block{in}, len(data), nil, false
+	rest := data
+	if len(rest) >= 2 && binary.BigEndian.Uint16(rest) == brokerMetadataMagic {
+		_, rest, _ = sized(rest[2:])
+	}
+	if len(rest) >= 6 && binary.BigEndian.Uint16(rest) == checksumMagic {
+		e.damaged = binary.BigEndian.Uint32(rest[2:]) != crc32.Checksum(rest[6:], castagnoli)
+		rest = rest[6:]
+	}
 	var ok bool
-	if len(data) >= 2 && binary.BigEndian.Uint16(data) == brokerMetadataMagic {
-		if _, data, ok = sized(data[2:]); !ok {
-			return e.corrupt("the broker's metadata is cut short")
-		}
+	e.metadata, e.stored, ok = sized(rest)
+	readable := ok && e.parseHeader(e.metadata)
+	if !readable {
+		e.header, e.metadata, e.stored = header{count: 1}, nil, data
 	}
-	if len(data) >= 6 && binary.BigEndian.Uint16(data) == checksumMagic {
-		if binary.BigEndian.Uint32(data[2:]) != crc32.Checksum(data[6:], castagnoli) {
-			return e.corrupt("its checksum is wrong")
-		}
-		data = data[6:]
-	}
-	if e.metadata, e.payload, ok = sized(data); !ok || !e.parseHeader(e.metadata) {
-		return e.corrupt("its metadata cannot be read")
-	}
+	e.payload = e.stored
 	switch {
+	case e.damaged:
+		e.corrupt("the entry's checksum is wrong")
+	case !readable:
+		e.corrupt("the entry's metadata cannot be read")
 	case e.count > mostMessages:
-		return e.corrupt(fmt.Sprintf("its batch cannot be read, since it claims %d messages and the limit is %d", e.count, mostMessages))
-	case e.encrypted:
-		return Unsupported("an encrypted message")
-	case e.chunked:
-		return Unsupported("a chunked message")
-	case e.codec == plain:
-		return nil
-	case e.codec > bySnappy:
-		return Unsupported(fmt.Sprint("an entry with the unknown compression ", e.codec))
-	case e.size > mostBytes:
-		return e.corrupt(fmt.Sprintf("it claims to decompress to %d bytes, and the limit is %d. The client library has none, and would take that much memory", e.size, mostBytes))
-	case e.size > uint64(limit) && !staysWithin(e.codec, e.payload, int64(e.size)):
-		return e.corrupt(fmt.Sprintf("it cannot be decompressed to the %d bytes that it claims. The client library would go on beyond those, as far as memory lasts", e.size))
-	case e.size > uint64(limit):
-		return Unsupported(fmt.Sprintf("an entry that decompresses to %d bytes", e.size))
-	case e.size == 0 && len(e.payload) == 0:
-		return nil
+		e.corrupt("the entry claims %d messages, and the limit is %d", e.count, mostMessages)
+	case len(e.format) > 0 && string(e.format) != "pulsar":
+		e.corrupt("the entry is in the format %.32q, and only Pulsar's own is read: set entryFormat=pulsar for Kafka-on-Pulsar", e.format)
 	}
-	if e.payload, err = z.inflate(e.codec, e.payload, int(e.size)); err != nil {
-		return e.corrupt("it cannot be decompressed: " + err.Error())
-	}
-	e.blocks[1], e.bytes = z.block, e.bytes+len(e.payload)
-	return nil
 }
+
+// formatProperty starts the property in which Kafka-on-Pulsar names an entry's format.
+var formatProperty = message{}.withText(1, "entry.format")
 
 func (h *header) parseHeader(metadata []byte) bool {
 	*h = header{count: 1}
@@ -169,6 +176,10 @@ func (h *header) parseHeader(metadata []byte) bool {
 		switch f.tag {
 		case 3<<3 | varint: // publish_time
 			h.publishTime, timed = int64(f.value), true
+		case 4<<3 | delimited: // properties
+			if bytes.HasPrefix(f.bytes(), formatProperty) {
+				h.format = message(f.bytes()).part(2)
+			}
 		case 8<<3 | varint: // compression
 			h.codec = f.value
 		case 9<<3 | varint: // uncompressed_size

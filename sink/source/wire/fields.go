@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"iter"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -104,6 +105,35 @@ func (m message) part(field uint64) (v message) {
 		}
 	}
 	return v
+}
+
+// parts yields each value of a repeated field.
+func (m message) parts(field uint64) iter.Seq[message] {
+	return func(yield func(message) bool) {
+		for f := (fields{data: m}); f.next(); {
+			if f.tag == field<<3|delimited && !yield(f.bytes()) {
+				return
+			}
+		}
+	}
+}
+
+// pairs reads a repeated KeyValue.
+func (m message) pairs(field uint64) map[string]string {
+	all := map[string]string{}
+	for pair := range m.parts(field) {
+		all[pair.text(1)] = pair.text(2)
+	}
+	return all
+}
+
+func (m message) has(field uint64) bool {
+	for f := (fields{data: m}); f.next(); {
+		if f.tag>>3 == field {
+			return true
+		}
+	}
+	return false
 }
 
 func (m message) text(field uint64) string { return string(m.part(field)) }

@@ -56,27 +56,13 @@ func (z *inflater) inflate(codec uint64, from []byte, size int) ([]byte, error) 
 	return to[:size:size], nil
 }
 
-// staysWithin reports whether the client library would decompress an entry to at most size bytes. It keeps none of them.
-// The library holds LZ4 and ZLIB to the size that an entry claims, and ignores that for the other two.
-func staysWithin(codec uint64, from []byte, size int64) bool {
-	switch codec {
-	case bySnappy:
-		n, err := s2.DecodedLen(from)
-		return err == nil && int64(n) <= size
-	case byZstd:
-		stream, err := zstd.NewReader(bytes.NewReader(from), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(max(size, mostWindow))))
-		if err != nil {
-			return false
-		}
-		defer stream.Close()
-		n, err := io.Copy(io.Discard, io.LimitReader(stream, size+1))
-		return err == nil && n <= size
+// shrink lets go of a block that an outsize entry has needed.
+func (z *inflater) shrink() {
+	if z.block != nil && len(z.block.data) > 4*blockBytes {
+		z.block.release()
+		z.block = nil
 	}
-	return true
 }
-
-// mostWindow is that of zstd's highest level.
-const mostWindow = 128 << 20
 
 // decode returns len(to) only if that is the size of the whole, and it is in to.
 func (z *inflater) decode(codec uint64, to, from []byte) (int, error) {

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"pulsar-iceberg/internal/fault"
 )
 
 // bomb is a sound payload that decompresses to about a GiB of zeros.
@@ -26,41 +28,52 @@ func bomb(codec uint64) []byte {
 	return append(binary.AppendUvarint(nil, mebibytes<<20), 0, 0)
 }
 
-// opened returns why an entry cannot be taken, and holds the attempt to a bound on memory.
-func opened(t *testing.T, entry []byte) error {
+// allocated returns how many bytes a function allocates. Two collections empty the pools, which would hide them.
+func allocated(run func()) uint64 {
 	var before, after runtime.MemStats
-	var z inflater
+	runtime.GC()
+	runtime.GC()
 	runtime.ReadMemStats(&before)
-	err := new(Entry).open(entry, nil, &z, limit)
+	run()
 	runtime.ReadMemStats(&after)
-	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(64<<20))
-	return err
+	return after.TotalAlloc - before.TotalAlloc
 }
 
-func TestABombIsNeitherDecompressedNorLeftToTheLibrary(t *testing.T) {
-	for codec := uint64(byLZ4); codec <= bySnappy; codec++ {
-		claiming := func(size uint64, payload []byte) error {
-			return opened(t, entryOf(metadata().withNumber(8, codec).withNumber(9, size), payload))
-		}
-		require.NoError(t, claiming(limit, compress(codec, make([]byte, limit))), codec)
-		require.ErrorAs(t, claiming(limit+1, compress(codec, make([]byte, limit+1))), new(Unsupported), codec)
+// refused returns why an entry is not opened, and holds the attempt to a bound on memory.
+func refused(t *testing.T, entry []byte, mostBytes uint64) fault.Code {
+	t.Helper()
+	e := Entry{inflater: &inflater{}, limit: limit}
+	e.read(entry, nil)
+	require.Less(t, allocated(e.Open), mostBytes)
+	require.NotNil(t, e.reject)
+	return e.reject.Code
+}
 
+func TestAnEntryThatClaimsMoreThanTheLimitIsNotDecompressed(t *testing.T) {
+	const forTheReason = 64 << 10
+	for codec := uint64(byLZ4); codec <= bySnappy; codec++ {
+		require.Len(t, only(t, entryOf(packed(codec, limit), compress(codec, make([]byte, limit)))).Payload, limit)
+		over := compress(codec, make([]byte, limit+1))
+		require.Equal(t, fault.TooLarge, refused(t, entryOf(packed(codec, limit+1), over), forTheReason))
+		require.Equal(t, fault.TooLarge, refused(t, entryOf(packed(codec, 1<<30), bomb(codec)), forTheReason))
+		require.Equal(t, fault.TooLarge, refused(t, entryOf(packed(codec, leastEntryLimit+1).withNumber(11, 2), over), forTheReason))
+		requireStored(t, fault.TooLarge, "decompresses to 1048577 bytes, and maxMessageBytes allows 1048576", packed(codec, limit+1), over)
+	}
+}
+
+func TestDecompressionStopsAtTheSizeThatAnEntryClaims(t *testing.T) {
+	for codec := uint64(byLZ4); codec <= bySnappy; codec++ {
 		payload := bomb(codec)
-		for _, size := range []uint64{1000, limit, mostBytes + 1, 1 << 30} {
-			require.ErrorAs(t, claiming(size, payload), new(*Corrupt), "codec %d, %d bytes", codec, size)
-		}
-		if codec == byZstd || codec == bySnappy {
-			require.ErrorContains(t, claiming(limit+1, payload), "as far as memory lasts")
-		} else { // the library stops these at the size that they claim
-			require.ErrorAs(t, claiming(mostBytes, payload), new(Unsupported), codec)
+		for _, size := range []int{0, 1000, limit} {
+			require.Equal(t, fault.Corrupt, refused(t, entryOf(packed(codec, size), payload), 8*limit), "codec %d, %d bytes", codec, size)
 		}
 	}
 }
 
-func TestABatchHasALimitedCount(t *testing.T) {
-	counting := func(n uint64) error { return opened(t, entryOf(metadata().withNumber(11, n), nil)) }
-	require.NoError(t, counting(mostMessages))
-	require.ErrorContains(t, counting(10*mostMessages), "claims 10485760 messages")
+func TestTheLimitOfAMessageIsNotThatOfItsBatch(t *testing.T) {
+	batch := bytes.Repeat(single(nil, string(make([]byte, limit/2))), 6)
+	s := split(t, deliveryOf(1, 0, nil, entryOf(packed(byZstd, len(batch)).withNumber(11, 6), compress(byZstd, batch))))
+	require.Len(t, s.messages, 6)
 }
 
 func TestAFrameHasALimitedSize(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 type Store struct {
 	blocks  []*block
 	entries []stored
-	// origins are by the index of the message. Those of messages from elsewhere mean nothing.
+	// origins are by the index of the message.
 	origins []origin
 	// producer is the last name that was asked for, since the next is most often the same.
 	producer string
@@ -29,25 +29,24 @@ const (
 	entryBytes = int(unsafe.Sizeof(stored{})) + 32
 )
 
-// Split appends an entry's messages to a batch's, with no copy of their bytes, and returns the memory that they take.
-// It leaves out those that are acked or compacted away, and a broker's markers. Of a corrupt entry it appends nothing.
-func (s *Store) Split(to *[]source.Message, topic string, e *Entry) (bytes int, err error) {
-	if e.marker {
-		return 0, nil
-	}
+// Split appends an opened entry's messages to a batch's, with no copy of their bytes, and returns the memory that they take.
+//
+// It leaves out those that are acked or compacted away. It always appends something: an entry that
+// has no message, is a chunk, or cannot be read becomes one source.Message with a source.Raw.
+func (s *Store) Split(to *[]source.Message, topic string, e *Entry) (bytes int) {
 	before := len(*to)
-	s.origins = slices.Grow(s.origins, max(before-len(s.origins), 0))[:before]
-	m := source.Message{Topic: topic, SchemaVersion: e.schemaVersion, Null: e.null}
-	m.Position, m.PublishTime = e.position, e.publishTime
+	m := source.Message{Stamp: e.Stamp(), Topic: topic, SchemaVersion: e.schemaVersion, Null: e.null}
 	kept := stored{metadata: e.metadata}
-	if e.batched {
-		if kept.batch = e.payload; !s.splitBatch(to, &m, e) {
-			return 0, e.corrupt("its batch cannot be read")
+	if e.batched && e.reject == nil && !e.marker && !e.chunked {
+		if s.splitBatch(to, &m, e) {
+			kept.batch = e.payload
+		} else {
+			e.corrupt("the entry's batch cannot be read")
 		}
-	} else if !e.isAcked(0) {
-		if !m.Null {
-			m.Payload = e.payload
-		}
+	}
+	if len(*to) == before {
+		e.fill(&m)
+		kept.batch = nil
 		*to, s.origins = append(*to, m), append(s.origins, origin{entry: uint32(len(s.entries))})
 	}
 	s.entries = append(s.entries, kept)
@@ -57,7 +56,32 @@ func (s *Store) Split(to *[]source.Message, topic string, e *Entry) (bytes int, 
 			s.blocks = append(s.blocks, b)
 		}
 	}
-	return entryBytes + e.bytes + (len(*to)-before)*messageBytes, nil
+	return entryBytes + e.bytes + (len(*to)-before)*messageBytes
+}
+
+// fill makes a message stand for the whole entry.
+func (e *Entry) fill(m *source.Message) {
+	switch {
+	case e.reject != nil:
+		m.Payload, m.Null = e.stored, false
+		m.Raw = &source.Raw{Metadata: slices.Clone(e.metadata), Reject: e.reject}
+	case e.chunked:
+		m.Payload = e.payload
+		m.Raw = &source.Raw{Metadata: slices.Clone(e.metadata), Chunk: e.Chunk()}
+	case e.marker || e.batched || e.isAcked(0):
+		m.Raw = &source.Raw{}
+	case !m.Null:
+		m.Payload = e.payload
+	}
+}
+
+// Pinned returns the memory that the store, and some room for its messages, keep from other use.
+func (s *Store) Pinned(messages int) int {
+	bytes := messages * messageBytes
+	for _, b := range s.blocks {
+		bytes += len(b.data)
+	}
+	return bytes
 }
 
 // splitBatch makes each message from the one that is like them all.
@@ -89,6 +113,9 @@ func (s *Store) splitBatch(to *[]source.Message, like *source.Message, e *Entry)
 			}
 		}
 		rest = after[size:]
+	}
+	if len(rest) > 0 {
+		return false
 	}
 	if len(messages) > len(*to) {
 		messages[len(messages)-1].More = false

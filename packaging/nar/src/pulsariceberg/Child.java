@@ -6,7 +6,7 @@ import java.io.DataOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
-import java.net.URISyntaxException;
+import java.net.URI;
 import java.net.URL;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -19,6 +19,9 @@ import org.slf4j.Logger;
 final class Child {
     /** Names a directory to run the binary from, for when the NAR is unpacked on a noexec mount. */
     private static final String DIRECTORY = "pulsar.iceberg.bin.dir";
+
+    /** A worker gives an instance 10 seconds to stop. */
+    private static final int LAST_COMMIT_SECONDS = 8;
 
     record Frame(char kind, byte[] body) {}
 
@@ -42,16 +45,21 @@ final class Child {
         return thread;
     }
 
-    static Child start(Logger log) throws IOException, URISyntaxException {
+    /** Returns this machine's, as Go names it. */
+    static String platform() {
         String os = System.getProperty("os.name").startsWith("Mac") ? "darwin" : "linux";
         String arch = System.getProperty("os.arch").replace("x86_64", "amd64").replace("aarch64", "arm64");
-        URL resource = Child.class.getResource("/bin/" + os + "-" + arch + "/pulsar-iceberg-sink");
+        return os + "-" + arch;
+    }
+
+    static Child start(Logger log) throws IOException {
+        URL resource = Child.class.getResource("/bin/" + platform() + "/pulsar-iceberg-sink");
         if (resource == null) {
-            throw new IOException("the NAR has no engine for " + os + "-" + arch + ": run `make build` on such a machine");
+            throw new IOException("the NAR has no engine for " + platform() + ": run `make build` on such a machine");
         }
         String directory = System.getProperty(DIRECTORY);
         if (directory == null && resource.getProtocol().equals("file")) {
-            return run(Path.of(resource.toURI()), log);
+            return run(Path.of(URI.create(resource.toString())), log);
         }
         Path copy = Files.createTempFile(Path.of(directory != null ? directory : System.getProperty("java.io.tmpdir")), "pulsar-iceberg-sink-", "");
         copy.toFile().deleteOnExit();
@@ -73,14 +81,10 @@ final class Child {
         }
     }
 
-    void send(char kind, byte[] body) throws IOException {
-        send(kind, body, body.length);
-    }
-
-    synchronized void send(char kind, byte[] body, int length) throws IOException {
-        out.writeInt(length);
+    synchronized void send(char kind, byte[] body) throws IOException {
+        out.writeInt(body.length);
         out.writeByte(kind);
-        out.write(body, 0, length);
+        out.write(body);
         out.flush();
     }
 
@@ -128,15 +132,18 @@ final class Child {
         return "the engine exited with status " + process.exitValue() + " " + crash;
     }
 
-    /** An engine that consumes by itself makes a last commit. Otherwise the runtime has closed its consumer, so no ack could follow one. */
-    void stop(boolean lastCommit) {
-        if (lastCommit) {
-            process.toHandle().destroy(); // this leaves its log open
-        } else {
-            process.destroy();
-        }
-        if (!process.onExit().thenApply(p -> true).completeOnTimeout(false, 5, TimeUnit.SECONDS).join()) {
+    /** Lets the engine make a last commit, and returns when it has ended. */
+    void stop() {
+        // Process.destroy would also close the pipes, which the engine takes for the end of the JVM.
+        process.toHandle().destroy();
+        if (!endsWithin(LAST_COMMIT_SECONDS)) {
             process.destroyForcibly();
+            endsWithin(1);
         }
+    }
+
+    /** The runtime may have interrupted this thread, which must not cut the wait short. */
+    private boolean endsWithin(int seconds) {
+        return process.onExit().thenApply(ended -> true).completeOnTimeout(false, seconds, TimeUnit.SECONDS).join();
     }
 }

@@ -1,109 +1,99 @@
 package pulsariceberg;
 
+import com.fasterxml.jackson.core.type.TypeReference;
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
-import java.lang.reflect.Field;
-import java.lang.reflect.Method;
-import java.util.Optional;
-import java.util.concurrent.CompletableFuture;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.concurrent.TimeUnit;
-import org.apache.pulsar.client.api.Consumer;
-import org.apache.pulsar.client.api.Message;
-import org.apache.pulsar.client.api.MessageId;
-import org.apache.pulsar.client.api.PulsarClient;
-import org.apache.pulsar.client.api.Reader;
-import org.apache.pulsar.common.schema.SchemaInfo;
-import org.apache.pulsar.io.core.SinkContext;
+import java.util.regex.Pattern;
+import java.util.regex.PatternSyntaxException;
 
-/** Answers the engine's questions with the runtime's own client, so that the engine needs no credentials. */
+/** Answers the engine's requests for what only Java can do. Each has a thread, so a slow plugin holds up no other. */
 final class Requests {
-    private static final int TIMEOUT_SECONDS = 30;
-
-    private final SinkContext context;
-    private final PulsarClient client;
-    private final Child child;
-    /** A reader's name starts with this, for brokers that tie such names to roles. */
-    private final String subscription;
-    private final ExecutorService threads = Executors.newCachedThreadPool();
-
-    Requests(SinkContext context, Child child, String subscription) {
-        this.context = context;
-        this.client = context.getPulsarClient();
-        this.child = child;
-        this.subscription = subscription;
+    /** Where an answer goes. */
+    interface Reply {
+        void send(byte[] answer) throws IOException;
     }
 
-    void answer(JsonNode request) {
+    private static final TypeReference<Map<String, String>> STRINGS = new TypeReference<>() {};
+
+    private final Credentials credentials;
+    private final DataKeys keys;
+    private final ExecutorService threads;
+
+    /** Plugins expect the class loader that the client's own threads have. */
+    Requests(Credentials credentials, DataKeys keys, ClassLoader client) {
+        this.credentials = credentials;
+        this.keys = keys;
+        threads = Executors.newCachedThreadPool(work -> {
+            Thread thread = new Thread(work, "pulsar-iceberg-request");
+            thread.setDaemon(true);
+            thread.setContextClassLoader(client);
+            return thread;
+        });
+    }
+
+    void answer(JsonNode request, Reply reply) {
         threads.submit(() -> {
-            Thread.currentThread().setContextClassLoader(client.getClass().getClassLoader());
-            ObjectNode answer = IcebergSink.JSON.createObjectNode().put("id", request.get("id").asLong());
-            try {
-                String topic = request.get("topic").asText();
-                byte[] argument = request.has("argument") ? request.get("argument").binaryValue() : null;
-                switch (request.get("kind").asText()) {
-                    case "schema" -> schema(topic, argument, answer);
-                    case "cursor" -> answer.put("cursor", cursor(topic).toString());
-                    case "redeliver" -> consumer(topic).redeliverUnacknowledgedMessages();
-                    default -> peek(topic, argument == null ? MessageId.earliest : MessageId.fromByteArray(argument), answer);
-                }
-            } catch (Exception | LinkageError e) {
-                answer.put("error", e.toString());
-            }
-            child.send('A', IcebergSink.JSON.writeValueAsBytes(answer));
+            reply.send(IcebergSink.JSON.writeValueAsBytes(answer(request)));
             return null;
         });
     }
 
-    /**
-     * The public API gives a schema only with a message, and from a cache that outlives a deleted topic.
-     * So this calls the client's look-up service, whose classes a sink cannot name.
-     */
-    private void schema(String topic, byte[] version, ObjectNode answer) throws Exception {
-        ClassLoader loader = client.getClass().getClassLoader();
-        Class<?> topicName = Class.forName("org.apache.pulsar.common.naming.TopicName", true, loader);
-        Object reply = Class.forName("org.apache.pulsar.client.impl.LookupService", true, loader)
-                .getMethod("getSchema", topicName, byte[].class)
-                .invoke(client.getClass().getMethod("getLookup").invoke(client), topicName.getMethod("get", String.class).invoke(null, topic), version);
-        Optional<?> found = (Optional<?>) ((CompletableFuture<?>) reply).get(TIMEOUT_SECONDS, TimeUnit.SECONDS);
-        if (found.orElse(null) instanceof SchemaInfo info) {
-            answer.putObject("schema")
-                    .put("type", info.getType().name())
-                    .put("bytes", info.getSchema())
-                    .set("properties", IcebergSink.JSON.valueToTree(info.getProperties()));
+    private ObjectNode answer(JsonNode request) {
+        ObjectNode answer = IcebergSink.JSON.createObjectNode().put("id", request.path("id").asLong());
+        try {
+            serve(request, answer);
+        } catch (Refusal e) {
+            answer.put("error", e.getMessage()).put("refusal", e.kind.name());
+        } catch (Exception | LinkageError e) {
+            answer.put("error", credentials.hide(e.getClass() == IOException.class && e.getMessage() != null ? e.getMessage() : e.toString()));
+        }
+        return answer;
+    }
+
+    private void serve(JsonNode request, ObjectNode answer) throws Exception {
+        String kind = request.path("kind").asText();
+        switch (kind) {
+            case "signIn" -> {
+                String host = request.path("host").asText();
+                answer.put("method", credentials.method());
+                answer.put("data", credentials.signIn(request.path("connection").asText(), host, request.path("data").binaryValue()));
+            }
+            case "certificate" -> answer.put("data", credentials.certificate().getBytes(StandardCharsets.US_ASCII));
+            case "headers" -> answer.set("headers", IcebergSink.JSON.valueToTree(credentials.headers(request.path("url").asText())));
+            case "unwrap" -> answer.put("data", keys.unwrap(request.path("input").asText(), wrapped(request.path("keys"))));
+            case "match" -> match(request.path("pattern").asText(), request.path("names"), answer.putArray("names"));
+            default -> throw new Refusal(Refusal.Kind.FATAL, "the shim has no request " + kind);
         }
     }
 
-    /** Returns the runtime's consumer of one topic partition. */
-    private Consumer<?> consumer(String topic) throws ReflectiveOperationException {
-        Method find = context.getClass().getDeclaredMethod("getConsumer", String.class, int.class);
-        find.setAccessible(true);
-        return (Consumer<?>) find.invoke(context, topic, 0);
+    private static List<DataKeys.Wrapped> wrapped(JsonNode keys) throws IOException {
+        List<DataKeys.Wrapped> all = new ArrayList<>();
+        for (JsonNode key : keys) {
+            Map<String, String> metadata = IcebergSink.JSON.convertValue(key.get("metadata"), STRINGS);
+            all.add(new DataKeys.Wrapped(key.path("name").asText(), key.path("value").binaryValue(), metadata));
+        }
+        return all;
     }
 
-    private Position cursor(String topic) throws Exception {
-        Consumer<?> consumer = consumer(topic);
-        Object reply = consumer.getClass().getMethod("internalGetLastMessageIdAsync").invoke(consumer);
-        Object answer = ((CompletableFuture<?>) reply).get(TIMEOUT_SECONDS, TimeUnit.SECONDS);
-        Field acked = answer.getClass().getDeclaredField("markDeletePosition");
-        acked.setAccessible(true);
-        return Position.of((MessageId) acked.get(answer));
-    }
-
-    private void peek(String topic, MessageId from, ObjectNode answer) throws IOException {
-        try (Reader<byte[]> reader = client.newReader().topic(topic).subscriptionRolePrefix(subscription)
-                .startMessageId(from).startMessageIdInclusive().receiverQueueSize(1).create()) {
-            if (!reader.hasMessageAvailable()) {
-                return;
+    private static void match(String expression, JsonNode names, ArrayNode matched) throws Refusal {
+        Pattern pattern;
+        try {
+            pattern = Pattern.compile(expression);
+        } catch (PatternSyntaxException e) {
+            throw new Refusal(Refusal.Kind.FATAL, "the topics' pattern " + expression + " is not a regular expression: " + e.getDescription());
+        }
+        for (JsonNode name : names) {
+            if (pattern.matcher(name.asText()).matches()) {
+                matched.add(name);
             }
-            Message<byte[]> message = reader.readNext(TIMEOUT_SECONDS, TimeUnit.SECONDS);
-            if (message == null) {
-                throw new IOException("no message came from " + topic + " at " + from);
-            }
-            Position p = Position.of(message.getMessageId());
-            answer.putObject("message").put("position", p.toString()).put("publish-time", message.getPublishTime());
         }
     }
 

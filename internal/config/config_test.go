@@ -74,7 +74,7 @@ configs:
   commit: {interval: 60, bytes: 1 lot}
   memory: 1MiB
   catalog: {type: nessie, warehouse: "s3:/b/w"}
-  pulsar: {brokerServiceUrl: "pulsar://b:6650"}
+  pulsar: {brokerServiceUrl: "pulsar://b:6650", webServiceUrl: "b:8080"}
   tables:
     - name: events
       partitionBy: [week(ts)]

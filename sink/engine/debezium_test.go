@@ -31,13 +31,32 @@ func (r *rig) sendRecorded(name string) {
 		var m struct {
 			Topic, Key string
 			Payload    []byte
-			Schema     *source.Schema
+			Schema     *shownSchema
 		}
-		if require.NoError(r.t, in.Decode(&m)); m.Schema != nil {
-			schemas[m.Topic] = m.Schema
+		require.NoError(r.t, in.Decode(&m))
+		if m.Schema != nil {
+			schemas[m.Topic] = m.Schema.stored(r.t)
 		}
 		r.broker.Publish(m.Topic, schemas[m.Topic], sourcetest.Outgoing{Details: javasKey(m.Key, schemas[m.Topic]), Payload: m.Payload})
 	}
+}
+
+// shownSchema is one as the broker's HTTP service shows it.
+type shownSchema struct {
+	Type, Data string
+	Properties map[string]string
+}
+
+// stored returns it as the binary protocol gives it. The half of a KeyValue that has no definition is shown as "".
+func (s shownSchema) stored(t testing.TB) *source.Schema {
+	schema := &source.Schema{Type: s.Type, Definition: s.Data, Properties: s.Properties}
+	if s.Type == "KEY_VALUE" {
+		var pair struct{ Key, Value json.RawMessage }
+		require.NoError(t, json.Unmarshal([]byte(s.Data), &pair))
+		half := func(shown []byte) string { return sized(strings.TrimPrefix(string(shown), `""`)) }
+		schema.Definition = half(pair.Key) + half(pair.Value)
+	}
+	return schema
 }
 
 // javasKey sets the flag as Java's client does: for the key of a separated KeyValue.

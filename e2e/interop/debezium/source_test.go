@@ -21,7 +21,6 @@ import (
 
 	"pulsar-iceberg/e2e/lake"
 	"pulsar-iceberg/e2e/servers"
-	"pulsar-iceberg/sink/source"
 )
 
 var update = flag.Bool("update", false, "record the source's messages in sink/engine/testdata/debezium")
@@ -112,7 +111,7 @@ func record(t *testing.T, name string) {
 		for _, m := range messages {
 			line := map[string]any{"topic": topic, "key": m.Key(), "payload": m.Payload()}
 			if version := m.SchemaVersion(); string(version) != last {
-				var schema source.Schema
+				var schema json.RawMessage
 				path := fmt.Sprintf("v2/schemas/%s/schema/%d", strings.TrimPrefix(topic, "persistent://"), binary.BigEndian.Uint64(version))
 				require.NoError(t, cluster.Call(t.Context(), http.MethodGet, path, nil, &schema))
 				line["schema"], last = schema, string(version)

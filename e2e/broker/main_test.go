@@ -50,7 +50,7 @@ func withPulsar(m *testing.M) (err error) {
 	if err := os.Setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1"); err != nil {
 		return err
 	}
-	if err := errors.Join(install(binary, dir+"/functions"), install(nar, dir+"/connectors")); err != nil {
+	if err := servers.Install(dir, binary, nar); err != nil {
 		return fmt.Errorf("run `make build` first: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
@@ -76,9 +76,4 @@ func withPulsar(m *testing.M) (err error) {
 		return errors.New("the logs are in " + dir)
 	}
 	return nil
-}
-
-// install puts a file in one of the worker's folders, from which it needs no upload.
-func install(path, folder string) error {
-	return errors.Join(os.MkdirAll(folder, 0o777), os.Link(path, filepath.Join(folder, filepath.Base(path))))
 }

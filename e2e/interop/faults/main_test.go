@@ -61,7 +61,7 @@ func withServers(m *testing.M) (err error) {
 	for _, large := range []string{"data", "download", "nar", "functions", "connectors", "s3/objects"} {
 		defer os.RemoveAll(filepath.Join(dir, large))
 	}
-	if err := errors.Join(install(sink, "functions"), install(nar, "connectors")); err != nil {
+	if err := servers.Install(dir, sink, nar); err != nil {
 		return fmt.Errorf("run `make build` first: %w", err)
 	}
 	ctx := context.Background()
@@ -90,12 +90,6 @@ func withServers(m *testing.M) (err error) {
 		return errors.New("the logs are in " + dir)
 	}
 	return nil
-}
-
-// install puts a file in one of the worker's folders, from which it needs no upload.
-func install(path, folder string) error {
-	folder = filepath.Join(dir, folder)
-	return errors.Join(os.MkdirAll(folder, 0o777), os.Link(path, filepath.Join(folder, filepath.Base(path))))
 }
 
 // patience only ends a test that hangs. On a busy machine a JVM can take minutes to start.

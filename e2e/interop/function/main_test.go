@@ -60,7 +60,7 @@ func withPulsar(m *testing.M) (err error) {
 	for _, large := range []string{"data", "download", "nar", "functions", "connectors"} {
 		defer os.RemoveAll(filepath.Join(dir, large))
 	}
-	if err := errors.Join(install(binary, "functions"), install(nar, "connectors")); err != nil {
+	if err := servers.Install(cluster.Dir, binary, nar); err != nil {
 		return fmt.Errorf("run `make build` first: %w", err)
 	}
 	// The coordinator's topic is made after the broker is ready.
@@ -80,12 +80,6 @@ func withPulsar(m *testing.M) (err error) {
 		return errors.New("the logs are in " + dir)
 	}
 	return nil
-}
-
-// install puts a file in one of the worker's folders, from which it needs no upload.
-func install(path, folder string) error {
-	folder = filepath.Join(cluster.Dir, folder)
-	return errors.Join(os.MkdirAll(folder, 0o777), os.Link(path, filepath.Join(folder, filepath.Base(path))))
 }
 
 // way is one of starting the engine.
